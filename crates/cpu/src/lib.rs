@@ -1,0 +1,19 @@
+//! Rushlight's CPU back end: the allocator, the thread pool, and kernels on pointers and layouts.
+//!
+//! A kernel takes [`Strided`] arrays, its outputs first. Its caller has checked what a user can get wrong about shapes
+//! and dtypes, so a kernel asserts those, and returns an error only for what depends on values or on memory.
+//!
+//! A kernel gives the same bits for any thread count: how a sum is split depends on shapes alone.
+//!
+//! This crate is internal. Programs depend on `rushlight`.
+
+pub mod alloc;
+pub mod math;
+mod number;
+pub mod parallel;
+pub mod pointwise;
+pub mod simd;
+mod strided;
+
+pub use number::{Float, Number};
+pub use strided::{Dense, Disjoint, Strided};

@@ -1,0 +1,210 @@
+//! The element types that kernels are generic over.
+
+use std::fmt::Debug;
+use std::ops::{Add, AddAssign, Div, Mul, MulAssign, Neg, Sub};
+
+use fearless_simd::{SimdFloat, SimdFloatElement};
+use rushlight_base::{DType, Scalar};
+
+use crate::math;
+use crate::simd::Isa;
+
+/// An element type. Booleans are stored, and computed with, as `u8`.
+///
+/// # Safety
+/// Every bit pattern is a value of the type, and its size is that of `DTYPE`.
+pub unsafe trait Number: Copy + Debug + PartialOrd + Send + Sync + 'static {
+    /// The dtype.
+    const DTYPE: DType;
+    /// 0.
+    const ZERO: Self;
+    /// 1.
+    const ONE: Self;
+    /// The least value: minus infinity if there is one.
+    const LOWEST: Self;
+    /// The greatest value: infinity if there is one.
+    const HIGHEST: Self;
+
+    /// The nearest value; an integer is truncated.
+    fn of(value: f64) -> Self;
+    /// The nearest value; a narrower integer wraps.
+    fn of_int(value: i64) -> Self;
+    /// The value as an `f64`.
+    fn to_f64(self) -> f64;
+    /// The value as another type, rounded once.
+    fn cast<T: Number>(self) -> T;
+    /// The sum; integers wrap.
+    fn plus(self, other: Self) -> Self;
+    /// The difference; integers wrap.
+    fn minus(self, other: Self) -> Self;
+    /// The product; integers wrap.
+    fn times(self, other: Self) -> Self;
+
+    /// The value of a scalar.
+    #[inline(always)]
+    fn of_scalar(value: Scalar) -> Self {
+        match value {
+            Scalar::Float(value) => Self::of(value),
+            other => Self::of_int(other.to_i64()),
+        }
+    }
+
+    /// Whether this is not a number.
+    #[inline(always)]
+    fn is_nan(self) -> bool {
+        self.partial_cmp(&self).is_none()
+    }
+
+    /// The larger of two, or a NaN if either is one.
+    #[inline(always)]
+    fn greatest(self, other: Self) -> Self {
+        if (self > other) | self.is_nan() { self } else { other }
+    }
+
+    /// The smaller of two, or a NaN if either is one.
+    #[inline(always)]
+    fn least(self, other: Self) -> Self {
+        if (self < other) | self.is_nan() { self } else { other }
+    }
+}
+
+macro_rules! number {
+    ($type:ty, $dtype:ident, $lowest:ident..$highest:ident, $via:ty, $to:ident, $add:ident, $sub:ident, $mul:ident) => {
+        // SAFETY: a primitive number has no invalid bit patterns, and each is listed with its own dtype.
+        unsafe impl Number for $type {
+            const DTYPE: DType = DType::$dtype;
+            const ZERO: Self = 0 as $type;
+            const ONE: Self = 1 as $type;
+            const LOWEST: Self = <$type>::$lowest;
+            const HIGHEST: Self = <$type>::$highest;
+
+            #[inline(always)]
+            fn of(value: f64) -> Self {
+                value as $via as $type
+            }
+            #[inline(always)]
+            fn of_int(value: i64) -> Self {
+                value as $type
+            }
+            #[inline(always)]
+            fn to_f64(self) -> f64 {
+                self as f64
+            }
+            #[inline(always)]
+            fn cast<T: Number>(self) -> T {
+                T::$to(self as $via)
+            }
+            #[inline(always)]
+            fn plus(self, other: Self) -> Self {
+                self.$add(other)
+            }
+            #[inline(always)]
+            fn minus(self, other: Self) -> Self {
+                self.$sub(other)
+            }
+            #[inline(always)]
+            fn times(self, other: Self) -> Self {
+                self.$mul(other)
+            }
+        }
+    };
+}
+
+number!(u8, U8, MIN..MAX, i64, of_int, wrapping_add, wrapping_sub, wrapping_mul);
+number!(i64, I64, MIN..MAX, i64, of_int, wrapping_add, wrapping_sub, wrapping_mul);
+number!(f32, F32, NEG_INFINITY..INFINITY, f64, of, add, sub, mul);
+number!(f64, F64, NEG_INFINITY..INFINITY, f64, of, add, sub, mul);
+
+macro_rules! float {
+    (
+        exact: $($exact:ident)*;
+        approximate: $($(#[$doc:meta])* $name:ident => $wide:expr,)*
+    ) => {
+        /// A floating-point element type. The `f32` functions have no branches, so a loop over them vectorises.
+        pub trait Float:
+            Number + Add<Output = Self> + Sub<Output = Self> + Mul<Output = Self> + Div<Output = Self>
+            + Neg<Output = Self> + AddAssign + MulAssign + SimdFloatElement
+        {
+            /// A register of this type.
+            type Vector<S: Isa>: SimdFloat<S, Element = Self>;
+
+            /// `self * factor + term`, fused where that is one instruction.
+            fn fma<S: Isa>(self, factor: Self, term: Self) -> Self;
+            /// This magnitude with the sign of `sign`.
+            fn copysign(self, sign: Self) -> Self;
+            $(#[doc = concat!("As [`f32::", stringify!($exact), "`].")] fn $exact(self) -> Self;)*
+            $($(#[$doc])* fn $name<S: Isa>(self) -> Self;)*
+        }
+
+        float!(@impl f32, F32, [$($exact)*], $($name => math::$name::<S>,)*);
+        float!(@impl f64, F64, [$($exact)*], $($name => $wide,)*);
+    };
+    (@impl $type:ty, $vector:ident, [$($exact:ident)*], $($name:ident => $function:expr,)*) => {
+        impl Float for $type {
+            type Vector<S: Isa> = S::$vector;
+
+            #[inline(always)]
+            fn fma<S: Isa>(self, factor: Self, term: Self) -> Self {
+                if S::FMA { self.mul_add(factor, term) } else { self * factor + term }
+            }
+            #[inline(always)]
+            fn copysign(self, sign: Self) -> Self {
+                <$type>::copysign(self, sign)
+            }
+            $(#[inline(always)] fn $exact(self) -> Self { <$type>::$exact(self) })*
+            $(#[inline(always)] fn $name<S: Isa>(self) -> Self { $function(self) })*
+        }
+    };
+}
+
+float! {
+    exact: abs sqrt floor ceil trunc round_ties_even;
+    approximate:
+    /// eˣ.
+    exp => f64::exp,
+    /// eˣ for x ≤ 0, as softmax needs it: faster, and zero where the result would be subnormal.
+    exp_nonpositive => f64::exp,
+    /// eˣ − 1.
+    expm1 => f64::exp_m1,
+    /// The natural logarithm.
+    log => f64::ln,
+    /// ln(1 + x).
+    log1p => f64::ln_1p,
+    /// The hyperbolic tangent.
+    tanh => f64::tanh,
+    /// The error function.
+    erf => libm::erf,
+    /// The distribution function of the standard normal.
+    normal_cdf => |x: f64| 0.5 * libm::erfc(-x * std::f64::consts::FRAC_1_SQRT_2),
+    /// The sine, for arguments up to [`math::TRIG_LIMIT`].
+    sin_reduced => f64::sin,
+    /// The cosine, for arguments up to [`math::TRIG_LIMIT`].
+    cos_reduced => f64::cos,
+}
+
+/// `with_type!(dtype, [f32, f64], T => body)` evaluates `body` with `T` the listed type that stores `dtype`. For
+/// another dtype it returns an error from the enclosing function. `floats` and `numbers` name the usual lists.
+macro_rules! with_type {
+    ($dtype:expr, floats, $T:ident => $body:expr) => {
+        $crate::number::with_type!($dtype, [f32, f64], $T => $body)
+    };
+    ($dtype:expr, numbers, $T:ident => $body:expr) => {
+        $crate::number::with_type!($dtype, [u8, i64, f32, f64], $T => $body)
+    };
+    ($dtype:expr, [$($type:ty),*], $T:ident => $body:expr) => {
+        match $dtype {
+            $(dtype if $crate::number::stored_as(dtype) == <$type as $crate::Number>::DTYPE => {
+                type $T = $type;
+                $body
+            })*
+            dtype => rushlight_base::bail!(Unsupported, "not implemented for {dtype}"),
+        }
+    };
+}
+pub(crate) use with_type;
+
+/// The dtype of the [`Number`] that stores `dtype`.
+#[inline]
+pub(crate) fn stored_as(dtype: DType) -> DType {
+    if dtype == DType::Bool { DType::U8 } else { dtype }
+}

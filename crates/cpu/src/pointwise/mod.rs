@@ -1,0 +1,240 @@
+//! Element-wise kernels.
+//!
+//! An inner loop sees only rows without gaps, all of one dtype. An operand that is strided, broadcast, of another dtype
+//! or a plain number is staged through a buffer, a cache-sized tile at a time. So there is one loop per kernel and
+//! dtype, whatever the layouts.
+
+pub mod kernels;
+mod tiles;
+mod transfer;
+
+use std::mem::MaybeUninit;
+
+use rushlight_base::layout::Strides;
+use rushlight_base::{DType, Result, Scalar, error};
+use smallvec::{SmallVec, smallvec};
+
+use crate::number::with_type;
+use crate::{Number, Strided, parallel};
+use tiles::{ARRAYS, Tile, Walk};
+use transfer::{Side, Transfer};
+
+/// The most operands that a kernel takes.
+pub const MAX_OPERANDS: usize = ARRAYS - 1;
+/// Elements in a tile that is staged.
+const STAGED_TILE: usize = 1024;
+/// Elements in a tile that is not: only a unit of parallel work.
+const DIRECT_TILE: usize = 8192;
+/// Rows shorter than this are staged side by side, as they would not fill a vector.
+const SHORTEST_ROW: usize = 8;
+
+/// An element-wise function, with an inner loop for each dtype that it supports. They are in [`kernels`].
+pub struct Kernel {
+    arity: usize,
+    /// The time per element, where an addition takes 1.
+    cost: usize,
+    is_predicate: bool,
+    select: fn(DType) -> Option<Loop>,
+}
+
+impl Kernel {
+    /// The dtype of the result when the operands are of `dtype`.
+    #[inline]
+    pub fn result(&self, dtype: DType) -> Result<DType> {
+        self.inner_loop(dtype)?;
+        Ok(if self.is_predicate { DType::Bool } else { dtype })
+    }
+
+    #[inline]
+    fn inner_loop(&self, dtype: DType) -> Result<Loop> {
+        (self.select)(dtype).ok_or_else(|| error!(Unsupported, "not implemented for {dtype}"))
+    }
+}
+
+/// What an inner loop works on: `rows` runs of `columns` elements in each array, the output first.
+struct Rows {
+    rows: usize,
+    columns: usize,
+    first: [*mut u8; ARRAYS],
+    steps: [isize; ARRAYS],
+}
+
+/// The rows must be valid for the kernel's arity and dtypes, and the output must overlap no input.
+type Loop = unsafe fn(&Rows);
+
+/// An input of an element-wise kernel.
+#[derive(Clone, Copy)]
+pub enum Operand<'a> {
+    /// An array that broadcasts to the output.
+    Array(&'a Strided<'a>),
+    /// One number for every element.
+    Scalar(Scalar),
+}
+
+/// Sets `output` to `kernel` of `operands`, which are first converted to `dtype`.
+///
+/// An operand may be the very elements of `output`, in the same order.
+pub fn map(kernel: &Kernel, dtype: DType, output: &Strided<'_>, operands: &[Operand<'_>]) -> Result<()> {
+    assert_eq!(operands.len(), kernel.arity);
+    let (inner_loop, result) = (kernel.inner_loop(dtype)?, kernel.result(dtype)?);
+    if output.numel() == 0 {
+        return Ok(());
+    }
+    let is_plain = |operand: &Operand<'_>| {
+        matches!(operand, Operand::Array(array) if array.dtype() == dtype && array.shape() == output.shape()
+            && array.is_contiguous() && array.bytes() != output.bytes())
+    };
+    if output.dtype() != result || !output.is_contiguous() || !operands.iter().all(is_plain) {
+        return map_tiles(inner_loop, kernel.cost, [result, dtype], output, operands);
+    }
+    parallel::for_ranges(output.numel().div_ceil(64), 64 * kernel.cost, |range| {
+        let (start, end) = (range.start * 64, output.numel().min(range.end * 64));
+        let mut first = [output.bytes_mut().wrapping_add(start * result.size()); ARRAYS];
+        for (first, operand) in first[1..].iter_mut().zip(operands) {
+            if let Operand::Array(array) = operand {
+                *first = array.bytes().cast_mut().wrapping_add(start * dtype.size());
+            }
+        }
+        // SAFETY: all arrays are contiguous, distinct from the output and of one shape, and the range is this task's.
+        unsafe { inner_loop(&Rows { rows: 1, columns: end - start, first, steps: [0; ARRAYS] }) }
+    });
+    Ok(())
+}
+
+/// How an inner loop reaches one array.
+enum Access<'a> {
+    Direct(&'a Strided<'a>),
+    Staged(&'a Strided<'a>, Transfer),
+    /// The bytes of one element, and the transfer that repeats it.
+    Constant(u64, Transfer),
+}
+
+fn map_tiles(
+    inner_loop: Loop,
+    cost: usize,
+    dtypes: [DType; 2],
+    output: &Strided<'_>,
+    operands: &[Operand<'_>],
+) -> Result<()> {
+    let [result, dtype] = dtypes;
+    let mut strides: SmallVec<[Strides; ARRAYS]> = smallvec![Strides::from_slice(output.strides())];
+    strides.extend(operands.iter().map(|operand| match operand {
+        Operand::Array(array) => array.broadcast_strides(output.shape()),
+        Operand::Scalar(_) => smallvec![0; output.shape().len()],
+    }));
+    let walk = Walk::new(output.shape(), &strides);
+    let has_rows = |array: usize| {
+        let columns = walk.columns.size;
+        walk.columns.steps[array] == 1 && (columns >= SHORTEST_ROW || walk.rows.steps[array] == columns as isize)
+    };
+
+    let in_place = operands.iter().any(|it| matches!(it, Operand::Array(array) if array.bytes() == output.bytes_mut()));
+    let mut accesses: SmallVec<[Access<'_>; ARRAYS]> = SmallVec::new();
+    accesses.push(match output.dtype() == result && has_rows(0) && !in_place {
+        true => Access::Direct(output),
+        false => Access::Staged(output, transfer::choose(output.dtype(), result)?),
+    });
+    for (index, operand) in operands.iter().enumerate() {
+        accesses.push(match *operand {
+            Operand::Array(array) if array.dtype() == dtype && has_rows(index + 1) => Access::Direct(array),
+            Operand::Array(array) => Access::Staged(array, transfer::choose(dtype, array.dtype())?),
+            Operand::Scalar(value) => Access::Constant(element(value, dtype)?, transfer::choose(dtype, dtype)?),
+        });
+    }
+
+    if accesses.iter().all(|access| matches!(access, Access::Direct(_))) {
+        walk.for_tiles(DIRECT_TILE, cost, &|tiles| {
+            // SAFETY: the accesses were chosen for this loop and walk, and none needs a buffer.
+            tiles.for_each(|tile| unsafe { run_tile(inner_loop, &walk, &tile, &accesses, [std::ptr::null_mut(); _]) });
+        });
+        return Ok(());
+    }
+    walk.for_tiles(STAGED_TILE, cost, &|tiles| {
+        #[repr(align(64))]
+        struct Stage(MaybeUninit<[u64; STAGED_TILE]>);
+        let mut stages = [const { Stage(MaybeUninit::uninit()) }; ARRAYS];
+        let buffers = stages.each_mut().map(|stage| stage.0.as_mut_ptr().cast::<u8>());
+        for (access, &buffer) in accesses.iter().zip(&buffers) {
+            if let Access::Constant(bytes, repeat) = access {
+                let from = Side { first: std::ptr::from_ref(bytes).cast_mut().cast(), row: 0, column: 0 };
+                // SAFETY: the buffer holds the largest tile of the widest dtype, and the source is one element.
+                unsafe { repeat(Side { first: buffer, row: 0, column: 1 }, from, 1, tiles.largest.0 * tiles.largest.1) }
+            }
+        }
+        // SAFETY: the accesses were chosen for this loop and walk, and the constants' buffers are filled.
+        tiles.for_each(|tile| unsafe { run_tile(inner_loop, &walk, &tile, &accesses, buffers) });
+    });
+    Ok(())
+}
+
+/// # Safety
+/// The tile must be one of `walk`'s that no other thread has, `accesses` must give `inner_loop` its dtypes, and each
+/// that is not direct must have a buffer for the tile, already filled if it is a constant.
+#[inline]
+unsafe fn run_tile(inner_loop: Loop, walk: &Walk, tile: &Tile, accesses: &[Access<'_>], buffers: [*mut u8; ARRAYS]) {
+    let packed = tile.columns as isize;
+    let staged = |index: usize| Side { first: buffers[index], row: packed, column: 1 };
+    let mut rows = Rows { rows: tile.rows, columns: tile.columns, first: buffers, steps: [packed; ARRAYS] };
+    // SAFETY: the tile lies within each array and fits each buffer; only the output's own tile is written.
+    unsafe {
+        for (index, access) in accesses.iter().enumerate() {
+            match access {
+                Access::Direct(array) => {
+                    let side = side(array, index, walk, tile);
+                    (rows.first[index], rows.steps[index]) = (side.first, side.row);
+                }
+                Access::Staged(array, load) if index > 0 => {
+                    load(staged(index), side(array, index, walk, tile), tile.rows, tile.columns);
+                }
+                _ => {}
+            }
+        }
+        if rows.steps == [packed; ARRAYS] {
+            (rows.rows, rows.columns) = (1, tile.rows * tile.columns);
+        }
+        inner_loop(&rows);
+        if let Access::Staged(output, store) = &accesses[0] {
+            store(side(output, 0, walk, tile), staged(0), tile.rows, tile.columns);
+        }
+    }
+}
+
+#[inline]
+fn side(array: &Strided<'_>, index: usize, walk: &Walk, tile: &Tile) -> Side {
+    let first = if index == 0 { array.bytes_mut() } else { array.bytes().cast_mut() };
+    let first = first.wrapping_offset(tile.start[index] * array.dtype().size() as isize);
+    Side { first, row: walk.rows.steps[index], column: walk.columns.steps[index] }
+}
+
+/// `value` as an element of `dtype`, in the first bytes of a word.
+fn element(value: Scalar, dtype: DType) -> Result<u64> {
+    let value = if dtype == DType::Bool { Scalar::Bool(value.to_bool()) } else { value };
+    let mut bytes = [0; 8];
+    with_type!(dtype, numbers, T => bytes[..size_of::<T>()].copy_from_slice(&T::of_scalar(value).to_ne_bytes()));
+    Ok(u64::from_ne_bytes(bytes))
+}
+
+/// Sets `output` to `input`, broadcast and converted. They may be the very same elements, in the same order.
+pub fn copy(output: &Strided<'_>, input: &Strided<'_>) -> Result<()> {
+    let transfer = transfer::choose(output.dtype(), input.dtype())?;
+    let strides = [Strides::from_slice(output.strides()), input.broadcast_strides(output.shape())];
+    if output.numel() > 0 {
+        let walk = Walk::new(output.shape(), &strides);
+        walk.for_tiles(DIRECT_TILE, 1, &|tiles| {
+            for tile in tiles {
+                // SAFETY: the tile lies within both arrays and is this task's, and the transfer is for their dtypes.
+                unsafe {
+                    transfer(side(output, 0, &walk, &tile), side(input, 1, &walk, &tile), tile.rows, tile.columns)
+                }
+            }
+        });
+    }
+    Ok(())
+}
+
+/// Sets every element of `output` to `value`.
+pub fn fill(output: &Strided<'_>, value: Scalar) -> Result<()> {
+    let mut bytes = element(value, output.dtype())?;
+    // SAFETY: `bytes` is an aligned element of this dtype, and outlives the call.
+    copy(output, &unsafe { Strided::new((&raw mut bytes).cast(), output.dtype(), &[], &[], false) })
+}

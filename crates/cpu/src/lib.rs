@@ -14,6 +14,14 @@ pub mod parallel;
 pub mod pointwise;
 pub mod simd;
 mod strided;
+pub mod index;
+mod lanes;
+pub mod norm;
+pub mod optim;
+pub mod random;
+pub mod reduce;
+pub mod scan;
+pub mod softmax;
 
 pub use number::{Float, Number};
 pub use strided::{Dense, Disjoint, Strided};

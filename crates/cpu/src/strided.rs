@@ -184,6 +184,15 @@ impl<'a> Strided<'a> {
         pointwise::copy(self, &Strided::of(&buffer, &Layout::dense(Shape::from(self.shape), order.rev())))
     }
 
+    /// This array as rows along `dim`: the order that makes `dim` fastest, the number of rows, and their length. An
+    /// array with no dimensions is one row, and one with no elements is none.
+    pub(crate) fn rows_along(&self, dim: usize) -> (impl Order + use<>, usize, usize) {
+        let ndim = self.shape.len();
+        let order = (0..ndim).filter(move |&other| other != dim).chain((dim < ndim).then_some(dim));
+        let len = self.shape.get(dim).copied().unwrap_or(1);
+        (order, self.numel().checked_div(len).unwrap_or(0), len)
+    }
+
     #[inline]
     fn lies_in<T: Number>(&self, order: impl Order) -> bool {
         stored_as(self.dtype) == T::DTYPE && layout::is_dense_in(self.shape, self.strides, order.rev())

@@ -238,3 +238,19 @@ pub fn fill(output: &Strided<'_>, value: Scalar) -> Result<()> {
     // SAFETY: `bytes` is an aligned element of this dtype, and outlives the call.
     copy(output, &unsafe { Strided::new((&raw mut bytes).cast(), output.dtype(), &[], &[], false) })
 }
+
+/// Sets the elements of `output`, in row-major order, to `start`, `start + step` and so on.
+pub fn arange(output: &Strided<'_>, start: Scalar, step: Scalar) -> Result<()> {
+    with_type!(output.dtype(), numbers, T => output.write(|output: &mut [T]| {
+        let len = output.len();
+        parallel::for_rows([output], len, 2, |range, [output]| {
+            for (index, value) in range.zip(output) {
+                *value = match (start, step) {
+                    (Scalar::Int(start), Scalar::Int(step)) => T::of_int(start.plus(step.times(index as i64))),
+                    _ => T::of(start.to_f64() + step.to_f64() * index as f64),
+                };
+            }
+        });
+        Ok(())
+    }))
+}

@@ -8,10 +8,14 @@
 //! This crate is internal. Programs depend on `rushlight`.
 
 pub mod alloc;
+pub mod attention;
+pub mod conv;
 pub mod math;
+pub mod matmul;
 mod number;
 pub mod parallel;
 pub mod pointwise;
+pub mod pooling;
 pub mod simd;
 mod strided;
 

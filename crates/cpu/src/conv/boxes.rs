@@ -1,0 +1,74 @@
+//! Copies of small many-dimensional boxes between a caller's array and a buffer of ours.
+
+use crate::Float;
+use crate::matmul::matrix::{Matrix, copy};
+
+/// One dimension of a box, with its steps in our buffer and in the caller's array.
+#[derive(Clone, Copy)]
+pub(super) struct Dim {
+    pub len: usize,
+    pub ours: isize,
+    pub theirs: isize,
+}
+
+impl Dim {
+    pub(super) const UNIT: Self = Self { len: 1, ours: 0, theirs: 0 };
+
+    pub(super) fn new(len: usize, ours: usize, theirs: isize) -> Self {
+        Self { len, ours: ours as isize, theirs }
+    }
+}
+
+/// A box. Its dimensions are in the order of our buffer, slowest first.
+pub(super) type Dims = [Dim; 5];
+
+/// Copies a box into our buffer.
+///
+/// # Safety
+/// The box must be valid on both sides, which lie apart, and the side that is written be this thread's alone.
+pub(super) unsafe fn gather<T: Float>(ours: *mut T, theirs: *const T, dims: Dims) {
+    // SAFETY: the caller's promise.
+    for_matrices(ours, theirs, dims, |ours, theirs, rows, columns| unsafe { copy(ours, theirs, rows, columns) });
+}
+
+/// Copies a box out of our buffer.
+///
+/// # Safety
+/// As for [`gather`].
+pub(super) unsafe fn scatter<T: Float>(ours: *const T, theirs: *mut T, dims: Dims) {
+    // SAFETY: the caller's promise.
+    for_matrices(ours, theirs, dims, |ours, theirs, rows, columns| unsafe { copy(theirs, ours, rows, columns) });
+}
+
+/// Cuts a box into matrices that hold the fastest dimension of each side.
+fn for_matrices<T: Float>(
+    ours: *const T,
+    theirs: *const T,
+    dims: Dims,
+    body: impl Fn(Matrix<T>, Matrix<T>, usize, usize),
+) {
+    let (mut merged, mut count) = ([Dim::UNIT; 5], 0usize);
+    for dim in dims.into_iter().rev().filter(|dim| dim.len != 1) {
+        let last = &mut merged[count.saturating_sub(1)];
+        if count > 0 && (dim.ours, dim.theirs) == (last.ours * last.len as isize, last.theirs * last.len as isize) {
+            last.len *= dim.len;
+        } else {
+            merged[count] = dim;
+            count += 1;
+        }
+    }
+    if let Some(fastest @ 2..) = (0..count).min_by_key(|&dim| merged[dim].theirs.abs()) {
+        merged[1..=fastest].rotate_right(1);
+    }
+    let [columns, rows, inner, middle, outer] = merged;
+    let (ours, theirs) = (Matrix::new(ours, rows.ours, columns.ours), Matrix::new(theirs, rows.theirs, columns.theirs));
+    for i in 0..outer.len as isize {
+        for j in 0..middle.len as isize {
+            for k in 0..inner.len as isize {
+                let ours = ours.offset(i * outer.ours + j * middle.ours + k * inner.ours);
+                let theirs = theirs.offset(i * outer.theirs + j * middle.theirs + k * inner.theirs);
+                body(ours, theirs, rows.len, columns.len);
+            }
+        }
+    }
+}

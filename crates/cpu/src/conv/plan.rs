@@ -1,0 +1,272 @@
+//! How a convolution is cut into matrix products. All of it follows from the shapes, so the order of sums does too.
+
+use std::ops::Range;
+
+use super::Geometry;
+use super::axis::{Axis, Sizes, Tap};
+use super::boxes::{Dim, Dims};
+use crate::matmul::even_step;
+use crate::matmul::tile::lanes_and_width;
+use crate::{Float, parallel};
+
+/// The most terms in one chain of multiply-adds, unless one channel has more.
+const DEEPEST: usize = 400;
+/// The most elements in a staged band, and in a block of weights or gradients that streams past it.
+const BLOCK: usize = 1 << 16;
+
+#[derive(Clone, Copy, PartialEq)]
+pub(super) enum Direction {
+    /// The source is the input, and the target the output.
+    Forward,
+    /// The source is the output's gradient, and the target the input's.
+    Backward,
+}
+
+/// A correlation from source images to target images.
+///
+/// Groups are worked on in *sets*. A set is one group, whose target channels are the product's columns; or, if
+/// `lanewise`, a vector's worth of groups, with a vector of columns for each target channel.
+pub(super) struct Plan {
+    pub axes: [Axis; 2],
+    images: usize,
+    groups: usize,
+    /// The source channels of a group.
+    pub channels: usize,
+    /// The target channels of a group.
+    targets: usize,
+    /// The weight's steps to the next group, target channel, source channel and row.
+    weight_steps: [isize; 4],
+    /// The elements of the kernel.
+    pub taps: usize,
+    pub lanewise: bool,
+    /// The groups in a set.
+    pub set_size: usize,
+    /// The elements in a vector.
+    pub lanes: usize,
+    /// The columns in a panel.
+    pub width: usize,
+    band_images: usize,
+    /// The source channels that are staged at once.
+    pub chunk: usize,
+    /// The steps in a staged band to the next channel, image, row and column.
+    pub staged_steps: [usize; 4],
+}
+
+/// Target pixels that are computed together: part of one image, or several small ones.
+pub(super) struct Band {
+    pub images: Range<usize>,
+    pub rows: Range<usize>,
+    pub columns: Range<usize>,
+    /// Which band this is along each axis.
+    pub position: [usize; 2],
+}
+
+impl Band {
+    pub(super) fn size(&self) -> [usize; 3] {
+        [self.images.len(), self.rows.len(), self.columns.len()]
+    }
+
+    pub(super) fn pixels(&self) -> usize {
+        self.size().iter().product()
+    }
+}
+
+/// The targets that share their taps.
+#[derive(Clone, Copy)]
+pub(super) struct Phase<'a> {
+    pub remainders: [usize; 2],
+    pub taps: [&'a [Tap]; 2],
+}
+
+impl Phase<'_> {
+    pub(super) fn len(&self) -> usize {
+        self.taps[0].len() * self.taps[1].len()
+    }
+}
+
+impl Plan {
+    /// For the shapes of the output, the input and the weight, none of which is empty.
+    pub(super) fn new<T: Float>(shapes: [[usize; 4]; 3], geometry: &Geometry, direction: Direction) -> Self {
+        let ([output, input, weight], (lanes, width), groups) = (shapes, lanes_and_width::<T>(), geometry.groups);
+        let mut axes = [0, 1].map(|axis| {
+            let (stride, padding, dilation) = (geometry.stride[axis], geometry.padding[axis], geometry.dilation[axis]);
+            let (input, output, kernel) = (input[2 + axis], output[2 + axis], weight[2 + axis]);
+            let sizes = Sizes { input, output, kernel, stride, padding, dilation };
+            if direction == Direction::Forward { Axis::forward(sizes) } else { Axis::backward(sizes) }
+        });
+        let taps = weight[2] * weight[3];
+        let (inputs, outputs) = ((weight[1], taps), (weight[0] / groups, weight[1] * taps));
+        let ((channels, channel_step), (targets, target_step)) =
+            if direction == Direction::Forward { (inputs, outputs) } else { (outputs, inputs) };
+        let weight_steps = [outputs.0 * outputs.1, target_step, channel_step, weight[3]].map(|step| step as isize);
+
+        let lanewise = groups.div_ceil(lanes) * targets < groups * targets.div_ceil(lanes) && targets < lanes;
+        let set_size = if lanewise { lanes } else { 1 };
+        // With little arithmetic per pixel the margins of a band cost more, so it is larger.
+        let phases = axes[0].phases.len() * axes[1].phases.len();
+        let steps = (if targets <= width / 2 { 1024 } else { 256 }).min(4096 / phases).max(1);
+        let across = axes[1].cut(steps);
+        let down = axes[0].cut(steps / across);
+        let band_images = even_step(input[0], (steps / (axes[0].steps() * axes[1].steps())).max(1));
+        debug_assert!(band_images * down * across <= steps);
+
+        let row = axes[1].staged() * set_size;
+        let image = axes[0].staged() * row;
+        // An odd number of cache lines, so that the channels fall in different sets of the cache.
+        let line = 64 / size_of::<T>();
+        let plane = ((band_images * image).div_ceil(line) | 1) * line;
+        let deepest: usize = axes.iter().map(|axis| axis.phases.iter().map(Vec::len).fold(1, usize::max)).product();
+        let chunk = even_step(channels, (DEEPEST / deepest).min(BLOCK / plane).max(1));
+        let (images, staged_steps) = (input[0], [plane, image, row, set_size]);
+        Self {
+            axes,
+            images,
+            groups,
+            channels,
+            targets,
+            weight_steps,
+            taps,
+            lanewise,
+            set_size,
+            lanes,
+            width,
+            band_images,
+            chunk,
+            staged_steps,
+        }
+    }
+
+    pub(super) fn sets(&self) -> usize {
+        self.groups.div_ceil(self.set_size)
+    }
+
+    /// The columns of a set's product.
+    pub(super) fn columns(&self) -> usize {
+        self.targets * self.set_size
+    }
+
+    pub(super) fn panels(&self) -> usize {
+        self.columns().div_ceil(self.width)
+    }
+
+    /// The columns in some panels.
+    pub(super) fn columns_in(&self, panels: Range<usize>) -> Range<usize> {
+        panels.start * self.width..self.columns().min(panels.end * self.width)
+    }
+
+    pub(super) fn bands(&self) -> usize {
+        self.images.div_ceil(self.band_images) * self.axes[0].bands() * self.axes[1].bands()
+    }
+
+    /// No band is larger than the first.
+    pub(super) fn band(&self, index: usize) -> Band {
+        let [down, across] = &self.axes;
+        let (rest, x) = (index / across.bands(), index % across.bands());
+        let (image, y) = (rest / down.bands() * self.band_images, rest % down.bands());
+        let images = image..self.images.min(image + self.band_images);
+        Band { images, rows: down.targets(y), columns: across.targets(x), position: [y, x] }
+    }
+
+    pub(super) fn phases(&self) -> impl Iterator<Item = Phase<'_>> {
+        self.axes[0].phases.iter().enumerate().flat_map(|(y, rows)| {
+            let across = self.axes[1].phases.iter().enumerate();
+            across.map(move |(x, columns)| Phase { remainders: [y, x], taps: [rows, columns] })
+        })
+    }
+
+    /// The threads that the work repays.
+    pub(super) fn threads(&self) -> usize {
+        let pixels = self.images * self.axes[0].steps() * self.axes[1].steps();
+        let per_pixel = self.sets() * self.panels() * self.channels * self.taps;
+        parallel::get_num_threads().min(pixels.saturating_mul(per_pixel) >> 13).max(1)
+    }
+
+    /// Into how many blocks to cut the panels, so that `rows` rows of one stay cached and there are `wanted` if possible.
+    pub(super) fn blocks(&self, rows: usize, wanted: usize) -> usize {
+        self.panels().div_ceil((BLOCK / (rows * self.width)).max(1)).max(wanted).min(self.panels())
+    }
+
+    /// The offset in a staged band of each of a chunk's terms: by channel, then by tap.
+    pub(super) fn term_offsets(&self, phase: Phase<'_>) -> Vec<isize> {
+        let [plane, _, row, column] = self.staged_steps;
+        let mut offsets = Vec::with_capacity(self.chunk * phase.len());
+        for &y in phase.taps[0] {
+            let y = self.axes[0].staged_offset(y) * row;
+            offsets.extend(phase.taps[1].iter().map(|&x| (y + self.axes[1].staged_offset(x) * column) as isize));
+        }
+        for term in 0..(self.chunk - 1) * phase.len() {
+            offsets.push(offsets[term] + plane as isize);
+        }
+        offsets
+    }
+
+    /// Calls `visit` with the offset in a staged band, and the index in the band, of each pixel of a phase.
+    pub(super) fn for_pixels(&self, band: &Band, phase: Phase<'_>, mut visit: impl FnMut(isize, usize)) {
+        let ([images, rows, columns], [_, image_step, row_step, column_step]) = (band.size(), self.staged_steps);
+        let [down, across] = &self.axes;
+        let (row_step, column_step) = (row_step * down.staged_stride(), column_step * across.staged_stride());
+        for image in 0..images {
+            for (i, y) in (phase.remainders[0]..rows).step_by(down.phases.len()).enumerate() {
+                for (j, x) in (phase.remainders[1]..columns).step_by(across.phases.len()).enumerate() {
+                    visit(
+                        (image * image_step + i * row_step + j * column_step) as isize,
+                        (image * rows + y) * columns + x,
+                    );
+                }
+            }
+        }
+    }
+
+    /// The groups of a set, which lie side by side in our buffers and `step` apart in an array, and the first's offset.
+    pub(super) fn group_dim(&self, set: usize, step: isize) -> (isize, Dim) {
+        let first = set * self.set_size;
+        (first as isize * step, Dim::new(self.set_size.min(self.groups - first), 1, step))
+    }
+
+    /// Where some columns of a set lie in an array with these steps to the next group and target channel.
+    fn column_dims(&self, set: usize, columns: Range<usize>, [group, target]: [isize; 2]) -> (isize, [Dim; 2]) {
+        let (offset, groups) = self.group_dim(set, group);
+        let targets = Dim::new(columns.len() / self.set_size, self.set_size, target);
+        (offset + (columns.start / self.set_size) as isize * target, [targets, groups])
+    }
+
+    /// The box of a target array with `strides` that a matrix of a band's pixels, `step` apart, by `columns` stands for.
+    pub(super) fn target_box(
+        &self,
+        strides: &[isize],
+        band: &Band,
+        set: usize,
+        columns: Range<usize>,
+        step: usize,
+    ) -> (isize, Dims) {
+        let (offset, [targets, groups]) =
+            self.column_dims(set, columns, [self.targets as isize * strides[1], strides[1]]);
+        let corner = [(band.images.start, 0), (band.rows.start, 2), (band.columns.start, 3)];
+        let corner: isize = corner.iter().map(|&(index, dim)| index as isize * strides[dim]).sum();
+        let [images, rows, columns] = band.size();
+        let images = Dim::new(images, rows * columns * step, strides[0]);
+        let (rows, columns) = (Dim::new(rows, columns * step, strides[2]), Dim::new(columns, step, strides[3]));
+        (offset + corner, [images, rows, columns, targets, groups])
+    }
+
+    /// The box of a bias with `stride` that a set's columns stand for.
+    pub(super) fn bias_box(&self, stride: isize, set: usize) -> (isize, Dims) {
+        let (offset, [targets, groups]) =
+            self.column_dims(set, 0..self.columns(), [self.targets as isize * stride, stride]);
+        (offset, [Dim::UNIT, Dim::UNIT, Dim::UNIT, targets, groups])
+    }
+
+    /// The box of the row-major weight that a matrix of a phase's terms, `step` apart, by `columns` stands for.
+    pub(super) fn weight_box(&self, phase: Phase<'_>, set: usize, columns: Range<usize>, step: usize) -> (isize, Dims) {
+        let [group, target, channel, row] = self.weight_steps;
+        let (offset, [targets, groups]) = self.column_dims(set, columns, [group, target]);
+        let [(top, down), (left, across)] = phase.taps.map(|taps| match taps {
+            [] => (0, 0),
+            [only] => (only.index as isize, 0),
+            [first, second, ..] => (first.index as isize, (second.index - first.index) as isize),
+        });
+        let channels = Dim::new(self.channels, phase.len() * step, channel);
+        let rows = Dim::new(phase.taps[0].len(), phase.taps[1].len() * step, down * row);
+        (offset + top * row + left, [channels, rows, Dim::new(phase.taps[1].len(), step, across), targets, groups])
+    }
+}

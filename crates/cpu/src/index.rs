@@ -58,7 +58,10 @@ impl Selection {
             let index = unsafe { index.with_layout(&self.shape, &strides, 0) }.read::<i64>()?;
             for (position, (offset, &index)) in indexed.iter_mut().zip(&*index).enumerate() {
                 let at = wrap(index, size).filter(|_| self.wraps || index >= 0).ok_or_else(|| {
-                    error!(Index, "index {index} at position {position} is out of range for dimension {dim} of size {size}")
+                    error!(
+                        Index,
+                        "index {index} at position {position} is out of range for dimension {dim} of size {size}"
+                    )
                 })?;
                 *offset += at as i64 * stride;
             }
@@ -67,7 +70,8 @@ impl Selection {
             return Ok(None);
         }
         let (before, after) = self.others(array.shape().len());
-        let (shape, strides): (PerDim<_>, PerDim<_>) = after.iter().map(|&dim| (array.shape()[dim], array.strides()[dim])).unzip();
+        let (shape, strides): (PerDim<_>, PerDim<_>) =
+            after.iter().map(|&dim| (array.shape()[dim], array.strides()[dim])).unzip();
         let after = if layout::is_contiguous(&shape, &strides) { None } else { Some(table(array, &after)?) };
         Ok(Some(Offsets { before: table(array, &before)?, indexed, after, width: shape.iter().product() }))
     }
@@ -98,14 +102,22 @@ impl Selection {
 
     /// Writes `values`, broadcast, to the selected elements of `array`, or adds them. Indices that repeat take effect
     /// in order.
-    pub fn put(&self, array: &Strided<'_>, values: &Strided<'_>, indices: &[Strided<'_>], accumulate: bool) -> Result<()> {
+    pub fn put(
+        &self,
+        array: &Strided<'_>,
+        values: &Strided<'_>,
+        indices: &[Strided<'_>],
+        accumulate: bool,
+    ) -> Result<()> {
         let Some(offsets) = self.offsets(array, indices)? else { return Ok(()) };
         let shape = self.selected(array.shape());
         let strides = values.broadcast_strides(&shape);
         // SAFETY: broadcasting only repeats the values' own elements, which are only read.
         let values = unsafe { values.with_layout(&shape, &strides, 0) };
         match (accumulate, array.dtype()) {
-            (false, dtype) => with_type!(dtype, numbers, T => offsets.update::<T>(array, &values.read()?, |_, new| new)),
+            (false, dtype) => {
+                with_type!(dtype, numbers, T => offsets.update::<T>(array, &values.read()?, |_, new| new))
+            }
             (true, DType::Bool) => offsets.update(array, &values.read()?, u8::greatest),
             (true, dtype) => with_type!(dtype, numbers, T => offsets.update(array, &values.read()?, T::plus)),
         }

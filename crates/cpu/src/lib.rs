@@ -10,22 +10,22 @@
 pub mod alloc;
 pub mod attention;
 pub mod conv;
+pub mod index;
+mod lanes;
 pub mod math;
 pub mod matmul;
+pub mod norm;
 mod number;
+pub mod optim;
 pub mod parallel;
 pub mod pointwise;
 pub mod pooling;
-pub mod simd;
-mod strided;
-pub mod index;
-mod lanes;
-pub mod norm;
-pub mod optim;
 pub mod random;
 pub mod reduce;
 pub mod scan;
+pub mod simd;
 pub mod softmax;
+mod strided;
 
 pub use number::{Float, Number};
 pub use strided::{Dense, Disjoint, Strided};

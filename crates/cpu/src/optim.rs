@@ -63,7 +63,8 @@ impl Update {
         for Slot { value, grad, state, .. } in slots {
             let order = layout::fastest_first(value.strides());
             assert!([value, grad].into_iter().chain(*state).all(|array| {
-                array.shape() == value.shape() && layout::is_dense_in(array.shape(), array.strides(), order.iter().copied())
+                array.shape() == value.shape()
+                    && layout::is_dense_in(array.shape(), array.strides(), order.iter().copied())
             }));
             ends.push(ends.last().unwrap_or(&0) + value.numel().div_ceil(CHUNK));
         }
@@ -87,7 +88,8 @@ impl Update {
     /// The slot's arrays must be dense, and have `len` elements from `start` that no other thread touches.
     unsafe fn part<T: Float>(&self, slot: &Slot<'_>, start: usize, len: usize) {
         // SAFETY: the caller vouches for the range, and each array is sliced once.
-        let part = |array: &Strided<'_>| unsafe { std::slice::from_raw_parts_mut(array.ptr_mut::<T>().add(start), len) };
+        let part =
+            |array: &Strided<'_>| unsafe { std::slice::from_raw_parts_mut(array.ptr_mut::<T>().add(start), len) };
         // SAFETY: likewise.
         let grads = unsafe { std::slice::from_raw_parts(slot.grad.ptr::<T>().add(start), len) };
         let (values, mut state) = (part(&slot.value), slot.state.iter().map(part));
@@ -119,18 +121,21 @@ impl Update {
                     *mean += (slope - *mean) * to_mean;
                     *square = kept * *square + to_square * slope * slope;
                 };
-                let descend = |value: T, mean: T, square: T| value * shrink - rate * mean / (square.sqrt() * unbias + eps);
+                let descend =
+                    |value: T, mean: T, square: T| value * shrink - rate * mean / (square.sqrt() * unbias + eps);
                 let elements = values.iter_mut().zip(grads).zip(means).zip(squares);
                 match peaks {
                     None => vectorized!(|_isa| for (((value, &grad), mean), square) in elements {
                         average(*value, grad, mean, square);
                         *value = descend(*value, *mean, *square);
                     }),
-                    Some(peaks) => vectorized!(|_isa| for ((((value, &grad), mean), square), peak) in elements.zip(peaks) {
-                        average(*value, grad, mean, square);
-                        *peak = peak.greatest(*square);
-                        *value = descend(*value, *mean, *peak);
-                    }),
+                    Some(peaks) => {
+                        vectorized!(|_isa| for ((((value, &grad), mean), square), peak) in elements.zip(peaks) {
+                            average(*value, grad, mean, square);
+                            *peak = peak.greatest(*square);
+                            *value = descend(*value, *mean, *peak);
+                        })
+                    }
                 }
             }
             (Rule::Adam { .. }, ..) => panic!("Adam has two or three arrays of state"),

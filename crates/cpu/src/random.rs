@@ -76,7 +76,12 @@ impl Stream {
 
     /// Has `convert` make each tile of `output` from its random words, `width` (1 or 2) per element. It is given the
     /// words of an even number of elements.
-    fn tiles<T: Number>(&self, output: &Strided<'_>, width: usize, convert: &(dyn Fn(&mut [T], &[u32]) + Sync)) -> Result<()> {
+    fn tiles<T: Number>(
+        &self,
+        output: &Strided<'_>,
+        width: usize,
+        convert: &(dyn Fn(&mut [T], &[u32]) + Sync),
+    ) -> Result<()> {
         output.write(|output: &mut [T]| {
             let (len, output) = (output.len(), Disjoint::new(output));
             parallel::for_ranges(len.div_ceil(TILE), 16 * TILE, |range| {
@@ -144,10 +149,16 @@ impl Stream {
         let uniform = |index: usize| unit::<f64>(&self.block(index as u64));
         output.write(|output: &mut [i64]| {
             let (mut keys, mut ranked) = (Buffer::<f64>::new(classes)?, Buffer::<i64>::new(classes)?);
-            for (row, (output, weights)) in output.chunks_exact_mut(samples).zip(weights.chunks_exact(classes)).enumerate() {
+            for (row, (output, weights)) in
+                output.chunks_exact_mut(samples).zip(weights.chunks_exact(classes)).enumerate()
+            {
                 let mut total = 0.0;
                 for (key, &weight) in keys.iter_mut().zip(weights) {
-                    ensure!(weight >= 0.0 && weight.is_finite(), Runtime, "row {row} has the weight {weight}; weights must be finite and not negative");
+                    ensure!(
+                        weight >= 0.0 && weight.is_finite(),
+                        Runtime,
+                        "row {row} has the weight {weight}; weights must be finite and not negative"
+                    );
                     total += weight;
                     *key = total;
                 }
@@ -162,7 +173,8 @@ impl Stream {
                 // The first classes to arrive, each after an exponential wait at its own rate.
                 for (class, (key, rank)) in keys.iter_mut().zip(ranked.iter_mut()).enumerate() {
                     let wait = -(-uniform(row * classes + class)).ln_1p() / weights[class];
-                    (*key, *rank) = (if weights[class] > 0.0 { wait.min(f64::MAX) } else { f64::INFINITY }, class as i64);
+                    (*key, *rank) =
+                        (if weights[class] > 0.0 { wait.min(f64::MAX) } else { f64::INFINITY }, class as i64);
                 }
                 ranked.sort_by(|&a, &b| keys[a as usize].total_cmp(&keys[b as usize]));
                 output.copy_from_slice(&ranked[..samples]);

@@ -43,7 +43,13 @@ pub fn reduce(reducer: Reducer, output: &Strided<'_>, input: &Strided<'_>) -> Re
 
 type Pass<'a, T> = &'a dyn Fn(&mut [T], &[T], [usize; 3]);
 
-fn in_passes<T: Number>(output: &Strided<'_>, input: &Strided<'_>, identity: T, divisor: Option<usize>, pass: Pass<'_, T>) -> Result<()> {
+fn in_passes<T: Number>(
+    output: &Strided<'_>,
+    input: &Strided<'_>,
+    identity: T,
+    divisor: Option<usize>,
+    pass: Pass<'_, T>,
+) -> Result<()> {
     assert!(rushlight_base::shape::broadcasts_to(output.shape(), input.shape()));
     let order = layout::fastest_first(input.strides());
     // Runs of dimensions, fastest first, as (size, whether it is reduced).
@@ -91,7 +97,13 @@ fn block(inner: usize) -> usize {
 }
 
 /// Reduces each block along the middle dimension of `input` to one element.
-fn pass<T: Number>(output: &mut [T], input: &[T], [outer, len, inner]: [usize; 3], identity: T, combine: impl Fn(T, T) -> T + Copy + Sync) {
+fn pass<T: Number>(
+    output: &mut [T],
+    input: &[T],
+    [outer, len, inner]: [usize; 3],
+    identity: T,
+    combine: impl Fn(T, T) -> T + Copy + Sync,
+) {
     let (block, blocks) = (block(inner), len.div_ceil(block(inner)));
     let rows_of = |index: usize| {
         let (slab, start) = if blocks == 1 { (index, 0) } else { (index / blocks, index % blocks * block) };

@@ -35,7 +35,13 @@ pub fn cumsum(output: &Strided<'_>, input: &Strided<'_>, dim: usize) -> Result<(
 
 /// Sets `values` and `indices` to the first elements of `input` in sorted order along `dim`, as many as they have room
 /// for. Ties keep their order.
-pub fn sort(values: &Strided<'_>, indices: &Strided<'_>, input: &Strided<'_>, dim: usize, order: SortOrder) -> Result<()> {
+pub fn sort(
+    values: &Strided<'_>,
+    indices: &Strided<'_>,
+    input: &Strided<'_>,
+    dim: usize,
+    order: SortOrder,
+) -> Result<()> {
     with_type!(input.dtype(), numbers, T => typed_sort::<T>(values, indices, input, dim, order))
 }
 
@@ -50,7 +56,13 @@ pub enum SortOrder {
     AscendingFromNan,
 }
 
-fn typed_sort<T: Number>(values: &Strided<'_>, indices: &Strided<'_>, input: &Strided<'_>, dim: usize, order: SortOrder) -> Result<()> {
+fn typed_sort<T: Number>(
+    values: &Strided<'_>,
+    indices: &Strided<'_>,
+    input: &Strided<'_>,
+    dim: usize,
+    order: SortOrder,
+) -> Result<()> {
     let (dims, rows, len) = input.rows_along(dim);
     let kept = values.shape().get(dim).copied().unwrap_or(1);
     if rows == 0 || kept == 0 {

@@ -54,7 +54,13 @@ fn forward_row<S: Isa, T: Float>(isa: S, output: &mut [T], row: &[T], log: bool)
 }
 
 /// The gradient of [`forward`], from its `output`.
-pub fn backward(grad_input: &Strided<'_>, grad: &Strided<'_>, output: &Strided<'_>, dim: usize, log: bool) -> Result<()> {
+pub fn backward(
+    grad_input: &Strided<'_>,
+    grad: &Strided<'_>,
+    output: &Strided<'_>,
+    dim: usize,
+    log: bool,
+) -> Result<()> {
     let (order, rows, len) = output.rows_along(dim);
     with_type!(output.dtype(), floats, T => {
         let (grad, output) = (grad.read_in::<T>(order.clone())?, output.read_in::<T>(order.clone())?);
@@ -109,11 +115,23 @@ impl CrossEntropy {
     }
 
     /// Sets `loss`, and `stats` `[rows, 2]` for the backward pass.
-    pub fn forward(&self, loss: &Strided<'_>, stats: &Strided<'_>, logits: &Strided<'_>, targets: &Strided<'_>) -> Result<()> {
+    pub fn forward(
+        &self,
+        loss: &Strided<'_>,
+        stats: &Strided<'_>,
+        logits: &Strided<'_>,
+        targets: &Strided<'_>,
+    ) -> Result<()> {
         with_type!(logits.dtype(), floats, T => self.typed_forward::<T>(loss, stats, logits, &targets.read()?))
     }
 
-    fn typed_forward<T: Float>(&self, loss: &Strided<'_>, stats: &Strided<'_>, logits: &Strided<'_>, targets: &[i64]) -> Result<()> {
+    fn typed_forward<T: Float>(
+        &self,
+        loss: &Strided<'_>,
+        stats: &Strided<'_>,
+        logits: &Strided<'_>,
+        targets: &[i64],
+    ) -> Result<()> {
         let (rows, classes) = (targets.len(), logits.shape()[1]);
         let (divisor, logits) = (self.divisor(targets, classes)?, logits.read::<T>()?);
         let mut losses = Buffer::filled(rows, T::ZERO)?;
@@ -125,7 +143,8 @@ impl CrossEntropy {
                     let row = &logits[index * classes..][..classes];
                     let (max, sum) = exponentiate(isa, &mut scratch, row);
                     // SAFETY: each row belongs to one range.
-                    let (stats, loss) = unsafe { (stats.part(2 * index..2 * index + 2), losses.part(index..index + 1)) };
+                    let (stats, loss) =
+                        unsafe { (stats.part(2 * index..2 * index + 2), losses.part(index..index + 1)) };
                     stats.copy_from_slice(&[max, T::of(1.0 / sum)]);
                     loss[0] = T::of(sum.ln()) - (row[targets[index] as usize] - max);
                 });

@@ -37,7 +37,12 @@ impl Channels {
     }
 
     /// The sum, in each channel, of `term([a, b], that channel's center)`.
-    fn sums<T: Float>(&self, inputs: [&[T]; 2], centers: &[T], term: impl Fn([T; 2], T) -> T + Copy + Sync) -> Result<Buffer<f64>> {
+    fn sums<T: Float>(
+        &self,
+        inputs: [&[T]; 2],
+        centers: &[T],
+        term: impl Fn([T; 2], T) -> T + Copy + Sync,
+    ) -> Result<Buffer<f64>> {
         let &Self { outer, channels, inner, .. } = self;
         let blocks = if inner == 1 { outer.div_ceil(BLOCK) } else { outer };
         let mut partial = Buffer::filled(blocks * channels, T::ZERO)?;
@@ -79,7 +84,8 @@ impl Channels {
             let rows = output.len().checked_div(len).unwrap_or(0);
             parallel::for_rows([output], rows, 2 * len, |range, [output]| {
                 vectorized!(|_isa| for (row, output) in range.zip(output.chunks_exact_mut(len)) {
-                    let (output, a, b) = (&mut output[..len], &inputs[0][row * len..][..len], &inputs[1][row * len..][..len]);
+                    let (output, a, b) =
+                        (&mut output[..len], &inputs[0][row * len..][..len], &inputs[1][row * len..][..len]);
                     if self.inner == 1 {
                         let [p, q, r, s] = coefficients;
                         let (p, q, r, s) = (&p[..len], &q[..len], &r[..len], &s[..len]);
@@ -126,7 +132,13 @@ pub fn moments(mean: &Strided<'_>, variance: &Strided<'_>, input: &Strided<'_>) 
 }
 
 /// Sets `output` to `input` normalised by `[mean, variance]`, then scaled and shifted by `[weight, bias]`.
-pub fn forward(output: &Strided<'_>, input: &Strided<'_>, moments: [&Strided<'_>; 2], affine: [Option<&Strided<'_>>; 2], eps: f64) -> Result<()> {
+pub fn forward(
+    output: &Strided<'_>,
+    input: &Strided<'_>,
+    moments: [&Strided<'_>; 2],
+    affine: [Option<&Strided<'_>>; 2],
+    eps: f64,
+) -> Result<()> {
     let view = Channels::of(input);
     with_type!(input.dtype(), floats, T => {
         let x = input.read_in::<T>(view.order.iter().copied())?;
@@ -139,7 +151,13 @@ pub fn forward(output: &Strided<'_>, input: &Strided<'_>, moments: [&Strided<'_>
 
 /// Sets the gradients of the input, weight and bias from `[grad, input, mean, variance]`. If `training`, the moments
 /// are the input's own, and the gradient passes through them too.
-pub fn backward(grads: [&Strided<'_>; 3], from: [&Strided<'_>; 4], weight: Option<&Strided<'_>>, eps: f64, training: bool) -> Result<()> {
+pub fn backward(
+    grads: [&Strided<'_>; 3],
+    from: [&Strided<'_>; 4],
+    weight: Option<&Strided<'_>>,
+    eps: f64,
+    training: bool,
+) -> Result<()> {
     let view = Channels::of(from[1]);
     with_type!(from[1].dtype(), floats, T => {
         let order = view.order.iter().copied();

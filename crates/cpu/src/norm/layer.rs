@@ -26,7 +26,12 @@ pub struct RowNorm {
 
 impl RowNorm {
     /// Sets `output`, and `stats` `[rows, 2]` to each row's mean and reciprocal deviation.
-    pub fn forward(&self, [output, stats]: [&Strided<'_>; 2], input: &Strided<'_>, affine: [Option<&Strided<'_>>; 2]) -> Result<()> {
+    pub fn forward(
+        &self,
+        [output, stats]: [&Strided<'_>; 2],
+        input: &Strided<'_>,
+        affine: [Option<&Strided<'_>>; 2],
+    ) -> Result<()> {
         let (len, rows) = (self.len, input.numel().checked_div(self.len).unwrap_or(0));
         with_type!(input.dtype(), floats, T => {
             let (input, weight, bias) = (input.read::<T>()?, or_filled(affine[0], len, 1.0)?, or_filled(affine[1], len, 0.0)?);
@@ -54,7 +59,12 @@ impl RowNorm {
     }
 
     /// Sets the gradients of the input, weight and bias from `[grad, input, stats]`.
-    pub fn backward(&self, grads: [&Strided<'_>; 3], from: [&Strided<'_>; 3], weight: Option<&Strided<'_>>) -> Result<()> {
+    pub fn backward(
+        &self,
+        grads: [&Strided<'_>; 3],
+        from: [&Strided<'_>; 3],
+        weight: Option<&Strided<'_>>,
+    ) -> Result<()> {
         let (len, rows) = (self.len, from[1].numel().checked_div(self.len).unwrap_or(0));
         let blocks = rows.div_ceil(BLOCK);
         with_type!(from[1].dtype(), floats, T => {
@@ -82,7 +92,13 @@ impl RowNorm {
     }
 
     #[inline(always)]
-    fn backward_row<T: Float>(&self, [result, of_weight, of_bias]: [&mut [T]; 3], [grad, row, weight]: [&[T]; 3], mean: T, scale: T) {
+    fn backward_row<T: Float>(
+        &self,
+        [result, of_weight, of_bias]: [&mut [T]; 3],
+        [grad, row, weight]: [&[T]; 3],
+        mean: T,
+        scale: T,
+    ) {
         let len = row.len() as f64;
         let shift = if self.centered { T::of(lanes::sum([grad, weight], |[g, w]| g * w) / len) } else { T::ZERO };
         let slope = T::of(lanes::sum([grad, weight, row], |[g, w, x]| g * w * (x - mean)) / len) * scale;

@@ -267,6 +267,10 @@ kernels! {
     EXPM1(x) cost 4 { floats => x.expm1::<S>() }
     /// ln x.
     LOG(x) cost 6 { floats => x.log::<S>() }
+    /// log₂ x, exact at the powers of 2.
+    LOG2(x) cost 32 { floats => T::of(x.to_f64().log2()) }
+    /// log₁₀ x, exact at the powers of 10.
+    LOG10(x) cost 32 { floats => T::of(x.to_f64().log10()) }
     /// ln(1 + x).
     LOG1P(x) cost 8 { floats => x.log1p::<S>() }
     /// sin x.

@@ -1,0 +1,320 @@
+//! Where each tensor came from, and how writes in place change that.
+//!
+//! A write through a view gives the view's base a new node, which joins the base's old history with the written part.
+//! Other views of that base notice when they are next used, and take a new edge from it.
+
+use std::any::Any;
+use std::sync::{Arc, Weak};
+
+use smallvec::{SmallVec, smallvec};
+
+use super::strided::{Overwritten, Restrided};
+use super::{Backward, Context, Edge, Grads, Node, is_grad_enabled};
+use crate::tensor::Data;
+use crate::{Result, Tensor, bail, ensure, or_panic};
+
+#[derive(Default)]
+pub(crate) struct History {
+    source: Source,
+    /// How often `source` was replaced in a way that views must follow.
+    rewrites: u64,
+    view: Option<View>,
+}
+
+#[derive(Default)]
+enum Source {
+    /// No gradient is required.
+    #[default]
+    Constant,
+    /// A leaf, with its accumulating node while some graph holds that.
+    Leaf(Weak<Node>),
+    Computed(Edge),
+}
+
+#[derive(Clone)]
+pub(crate) struct View {
+    /// Not itself a view.
+    base: Tensor,
+    /// The base's data when the view was made. If the base has other data now, they are unrelated.
+    base_data: Arc<Data>,
+    /// The base's count of rewrites that this view's source reflects.
+    rewrites: u64,
+    /// False for a view that autograd did not see being made: under `no_grad`, or inside a `Function`.
+    is_tracked: bool,
+}
+
+impl From<Option<Edge>> for History {
+    #[inline]
+    fn from(edge: Option<Edge>) -> Self {
+        Self { source: edge.map_or(Source::Constant, Source::Computed), rewrites: 0, view: None }
+    }
+}
+
+impl History {
+    /// Forgets what was tied to the tensor's data, and returns what must be dropped once the tensor is unlocked.
+    pub fn forget_data(&mut self) -> Option<View> {
+        if let Source::Leaf(node) = &mut self.source {
+            *node = Weak::new();
+        }
+        self.view.take()
+    }
+}
+
+/// The rule of a leaf's node. The engine itself does the accumulating.
+pub(super) struct Accumulate(pub Tensor);
+
+impl Backward for Accumulate {
+    fn name(&self) -> &str {
+        "accumulate_grad"
+    }
+
+    fn backward(&self, _: &Context<'_>) -> Result<Grads> {
+        Ok(Grads::new())
+    }
+}
+
+/// A tensor with `data`, which shares the storage of `input`.
+pub(crate) fn view_of(input: &Tensor, data: Arc<Data>, edge: Option<Edge>) -> Tensor {
+    make_view(input, data, edge, is_grad_enabled())
+}
+
+pub(super) fn make_view(input: &Tensor, data: Arc<Data>, edge: Option<Edge>, is_tracked: bool) -> Tensor {
+    let mut view = input.live_view().map_or_else(
+        || {
+            let state = input.state();
+            View {
+                base: input.clone(),
+                base_data: Arc::clone(&state.data),
+                rewrites: state.history.rewrites,
+                is_tracked,
+            }
+        },
+        |(view, _)| view,
+    );
+    view.is_tracked &= is_tracked;
+    Tensor::new(data, History { view: Some(view), ..History::from(edge) })
+}
+
+/// Checks that `target` may be overwritten by a call that is `recorded` or not.
+pub(crate) fn check_writable(target: &Tensor, recorded: bool) -> Result<()> {
+    if !is_grad_enabled() {
+        return Ok(());
+    }
+    let is_leaf = |tensor: &Tensor| matches!(tensor.state().history.source, Source::Leaf(_));
+    ensure!(
+        !is_leaf(target),
+        Runtime,
+        "a leaf Variable that requires grad is being used in an in-place operation; do it under no_grad"
+    );
+    let Some((view, _)) = target.live_view().filter(|(view, _)| recorded || view.base.requires_grad()) else {
+        return Ok(());
+    };
+    ensure!(
+        !is_leaf(&view.base),
+        Runtime,
+        "a view of a leaf Variable that requires grad is being used in an in-place operation; do it under no_grad"
+    );
+    ensure!(
+        view.is_tracked,
+        Runtime,
+        "a view that was made under no_grad or by a custom Function is being modified in place with gradients enabled; \
+         write to a copy"
+    );
+    let layout = &view.base_data.layout;
+    ensure!(
+        !layout.may_overlap_itself(),
+        Runtime,
+        "cannot differentiate a write to a view of a tensor that overlaps itself (shape {:?}, strides {:?}); write to a copy",
+        layout.shape,
+        layout.strides
+    );
+    Ok(())
+}
+
+/// Notes that the elements of `target` are now the output that `edge` names.
+pub(crate) fn rewrite_history(target: &Tensor, edge: Edge) -> Result<()> {
+    let mut rewrites = None;
+    if let Some((view, _)) = target.live_view() {
+        let rule = Overwritten { base: view.base_data.layout.clone(), view: target.snapshot().layout.clone() };
+        let edges = smallvec![view.base.snapshot_and_edge()?.1, Some(edge.clone())];
+        let node = Node::new(Box::new(rule), edges, &[view.base_data], SmallVec::new());
+        rewrites = Some(view.base.set_source(Source::Computed(node.edge(0)), None));
+    }
+    target.set_source(Source::Computed(edge), rewrites);
+    Ok(())
+}
+
+impl Tensor {
+    /// This tensor as a view of a base that still has the same data, and the base's count of rewrites.
+    fn live_view(&self) -> Option<(View, u64)> {
+        let view = self.state().history.view.clone()?;
+        let base = view.base.state();
+        let rewrites = Arc::ptr_eq(&base.data, &view.base_data).then_some(base.history.rewrites);
+        drop(base);
+        Some((view, rewrites?))
+    }
+
+    /// Replaces the source, notes the base's count of rewrites that it reflects, and returns this tensor's own count.
+    fn set_source(&self, source: Source, base_rewrites: Option<u64>) -> u64 {
+        let mut state = self.state();
+        let history = &mut state.history;
+        let (_old, rewrites) = (std::mem::replace(&mut history.source, source), history.rewrites + 1);
+        history.rewrites = rewrites;
+        if let (Some(view), Some(base_rewrites)) = (&mut history.view, base_rewrites) {
+            view.rewrites = base_rewrites;
+        }
+        drop(state);
+        rewrites
+    }
+
+    /// If this is a view whose base has a new history, takes a new edge from that.
+    fn follow_base(&self) -> Result<()> {
+        let Some((view, rewrites)) = self.live_view().filter(|(view, rewrites)| view.rewrites != *rewrites) else {
+            return Ok(());
+        };
+        if !view.is_tracked {
+            let is_constant = matches!(self.state().history.source, Source::Constant);
+            ensure!(
+                is_constant,
+                Runtime,
+                "a custom Function returned a view whose base has since been modified in place; return a copy"
+            );
+            return Ok(());
+        }
+        let data = self.snapshot();
+        let source = view.base.snapshot_and_edge()?.1.map_or(Source::Constant, |edge| {
+            let rule = Restrided { input: view.base_data.layout.clone(), output: data.layout.clone() };
+            Source::Computed(Node::new(Box::new(rule), smallvec![Some(edge)], &[data], SmallVec::new()).edge(0))
+        });
+        self.set_source(source, Some(rewrites));
+        Ok(())
+    }
+
+    /// The data, and where a gradient for it goes if it requires one.
+    #[inline]
+    pub(crate) fn snapshot_and_edge(&self) -> Result<(Arc<Data>, Option<Edge>)> {
+        let mut state = self.state();
+        if state.history.view.is_some() {
+            drop(state);
+            self.follow_base()?;
+            state = self.state();
+        }
+        let data = Arc::clone(&state.data);
+        let edge = match &mut state.history.source {
+            Source::Constant => None,
+            Source::Computed(edge) => Some(edge.clone()),
+            Source::Leaf(known) => {
+                let node = known.upgrade().unwrap_or_else(|| {
+                    let outputs = std::slice::from_ref(&data);
+                    let node = Node::new(Box::new(Accumulate(self.clone())), SmallVec::new(), outputs, SmallVec::new());
+                    *known = Arc::downgrade(&node);
+                    node
+                });
+                Some(node.edge(0))
+            }
+        };
+        Ok((data, edge))
+    }
+
+    /// Whether a backward pass computes a gradient for this tensor.
+    pub fn requires_grad(&self) -> bool {
+        // A view that cannot follow its base has a history, and the error comes when it is used.
+        self.follow_base().is_err() || !matches!(self.state().history.source, Source::Constant)
+    }
+
+    /// Whether this tensor is not the result of a recorded operator. Only leaves accumulate a gradient.
+    pub fn is_leaf(&self) -> bool {
+        self.grad_fn().is_none()
+    }
+
+    /// The recorded call that made this tensor.
+    pub fn grad_fn(&self) -> Option<Arc<Node>> {
+        let _ = self.follow_base();
+        match &self.state().history.source {
+            Source::Computed(edge) => Some(Arc::clone(&edge.node)),
+            _ => None,
+        }
+    }
+
+    /// The tensor that this one is a view of.
+    pub fn base(&self) -> Option<Self> {
+        self.live_view().map(|(view, _)| view.base)
+    }
+
+    /// Makes this leaf require a gradient, and returns it.
+    ///
+    /// # Panics
+    /// If it is not floating-point.
+    #[must_use]
+    #[track_caller]
+    pub fn with_grad(self) -> Self {
+        or_panic(self.set_requires_grad(true));
+        self
+    }
+
+    /// Sets whether this leaf requires a gradient.
+    ///
+    /// # Errors
+    /// If it is not floating-point, or is the result of a recorded operator.
+    pub fn set_requires_grad(&self, requires_grad: bool) -> Result<()> {
+        if self.requires_grad() == requires_grad {
+            return Ok(());
+        }
+        let dtype = self.dtype();
+        ensure!(
+            dtype.is_floating_point(),
+            Runtime,
+            "only floating-point tensors can require gradients, not {dtype} ones"
+        );
+        ensure!(
+            self.is_leaf(),
+            Runtime,
+            "requires_grad can only be changed on a leaf; use detach() for a tensor without history"
+        );
+        if requires_grad {
+            // From here on its history is its own, not its base's.
+            let _view = self.state().history.view.take();
+            self.set_source(Source::Leaf(Weak::new()), None);
+        } else {
+            self.state().history.source = Source::Constant;
+        }
+        Ok(())
+    }
+
+    /// The gradient that backward passes have accumulated in this leaf.
+    pub fn grad(&self) -> Option<Self> {
+        self.state().grad.clone()
+    }
+
+    /// Replaces or clears the gradient.
+    ///
+    /// # Errors
+    /// If `grad` differs from this tensor in shape, dtype or device.
+    pub fn set_grad(&self, grad: Option<&Self>) -> Result<()> {
+        if let Some(grad) = grad {
+            let describe = |data: Arc<Data>| (data.shape().clone(), data.dtype, data.device());
+            let (ours, theirs) = (describe(self.snapshot()), describe(grad.snapshot()));
+            if ours != theirs {
+                let [ours, theirs] =
+                    [ours, theirs].map(|(shape, dtype, device)| format!("{dtype} {shape:?} on {device}"));
+                bail!(Runtime, "a gradient that is {theirs} does not fit a tensor that is {ours}");
+            }
+            ensure!(!grad.is_same(self), Runtime, "a tensor cannot be its own gradient");
+        }
+        let _old = std::mem::replace(&mut self.state().grad, grad.cloned());
+        Ok(())
+    }
+
+    /// Calls `visit` with the user's `Function` that made this tensor, if nothing else keeps that alive. A garbage
+    /// collector needs this to find cycles through it.
+    #[doc(hidden)]
+    pub fn visit_owned_function(&self, visit: impl FnOnce(&dyn Any)) {
+        if let Source::Computed(edge) = &self.state().history.source
+            && self.is_only_handle()
+            && Arc::strong_count(&edge.node) == 1
+            && let Some(function) = edge.node.rule().function()
+        {
+            visit(function);
+        }
+    }
+}

@@ -1,0 +1,245 @@
+//! The graph: a node for each recorded call, with an edge to where each of its inputs came from.
+
+use std::any::Any;
+use std::cell::{Cell, RefCell};
+use std::mem::ManuallyDrop;
+use std::sync::Arc;
+use std::sync::atomic::{AtomicU64, Ordering};
+
+use parking_lot::Mutex;
+use smallvec::SmallVec;
+
+use super::{Origin, Saved};
+use crate::tensor::Data;
+use crate::{DType, Device, Result, Shape, Tensor, error};
+
+/// A gradient, or none, for each input or output of a node.
+pub(crate) type Grads = SmallVec<[Option<Tensor>; 4]>;
+/// Where each input came from, if it requires a gradient.
+pub(crate) type Edges = SmallVec<[Option<Edge>; 3]>;
+pub(crate) type SavedList = SmallVec<[Saved; 2]>;
+
+/// A node's chain rule.
+pub(crate) trait Backward: Any + Send + Sync {
+    fn name(&self) -> &str;
+
+    fn backward(&self, cx: &Context<'_>) -> Result<Grads>;
+
+    /// The user's `Function`, if this is one.
+    fn function(&self) -> Option<&dyn Any> {
+        None
+    }
+}
+
+/// One output of a node.
+#[derive(Clone)]
+pub(crate) struct Edge {
+    pub node: Arc<Node>,
+    pub output: usize,
+}
+
+impl Edge {
+    pub fn port(&self) -> &Port {
+        &self.node.outputs[self.output]
+    }
+}
+
+/// What the gradient of an output must be.
+pub(crate) struct Port {
+    pub shape: Shape,
+    pub dtype: DType,
+    pub device: Device,
+}
+
+/// A recorded call.
+pub struct Node {
+    /// Greater than that of every node that this one has an edge to, so it orders the backward pass.
+    pub(crate) sequence: u64,
+    pub(crate) edges: Edges,
+    pub(crate) outputs: SmallVec<[Port; 1]>,
+    /// `None` once a backward pass has freed them.
+    saved: Mutex<Option<SavedList>>,
+    /// `None` only while the node is dropped.
+    rule: Option<Box<dyn Backward>>,
+}
+
+impl Node {
+    pub(crate) fn new(rule: Box<dyn Backward>, edges: Edges, outputs: &[Arc<Data>], saved: SavedList) -> Arc<Self> {
+        static SEQUENCE: AtomicU64 = AtomicU64::new(0);
+        let port = |data: &Arc<Data>| Port { shape: data.shape().clone(), dtype: data.dtype, device: data.device() };
+        Arc::new(Self {
+            sequence: SEQUENCE.fetch_add(1, Ordering::Relaxed),
+            edges,
+            outputs: outputs.iter().map(port).collect(),
+            saved: Mutex::new(Some(saved)),
+            rule: Some(rule),
+        })
+    }
+
+    pub(crate) fn edge(self: Arc<Self>, output: usize) -> Edge {
+        Edge { node: self, output }
+    }
+
+    pub(crate) fn rule(&self) -> &dyn Backward {
+        self.rule.as_deref().expect("a node has its rule until it is dropped")
+    }
+
+    /// The name of the call in PyTorch's style, such as `MulBackward0`.
+    pub fn name(&self) -> String {
+        let rule = self.rule();
+        if rule.function().is_some() {
+            return format!("{}Backward", rule.name());
+        }
+        let words = rule.name().split('_').filter(|word| !word.is_empty());
+        let name: String = words.map(|word| word[..1].to_uppercase() + &word[1..]).collect();
+        if self.leaf().is_some() { name } else { name + "Backward0" }
+    }
+
+    /// For each input that requires a gradient, the node that made it and which of that node's outputs it is.
+    pub fn next_functions(&self) -> Vec<Option<(Arc<Node>, usize)>> {
+        self.edges.iter().map(|edge| edge.as_ref().map(|edge| (Arc::clone(&edge.node), edge.output))).collect()
+    }
+
+    /// The leaf, if this is the node that accumulates its gradient.
+    pub fn leaf(&self) -> Option<&Tensor> {
+        (self.rule() as &dyn Any).downcast_ref::<super::history::Accumulate>().map(|accumulate| &accumulate.0)
+    }
+
+    /// Applies the chain rule. Unless `retain`, the saved tensors are freed when it has run.
+    pub(crate) fn apply(self: &Arc<Self>, grads: Grads, needs: &dyn Fn(&Edge) -> bool, retain: bool) -> Result<Grads> {
+        let saved = {
+            let mut saved = self.saved.lock();
+            if retain || saved.as_ref().is_some_and(SavedList::is_empty) { saved.clone() } else { saved.take() }
+        };
+        let saved = saved.ok_or_else(|| {
+            error!(
+                Runtime,
+                "trying to go backward through the graph a second time, but the tensors that {} saved were freed by the \
+                 first; pass retain_graph=True to that one",
+                self.name()
+            )
+        })?;
+        self.rule().backward(&Context { node: self, grads, saved, needs })
+    }
+}
+
+/// Dropping a node drops its inputs' nodes. Past a small depth they are queued instead, so that a long chain cannot
+/// overflow the stack, whether it runs through edges or through tensors that a rule holds.
+impl Drop for Node {
+    fn drop(&mut self) {
+        type Parts = (Edges, Option<SavedList>, Option<Box<dyn Backward>>);
+        const MAX_DEPTH: usize = 16;
+        // Without destructors, since nodes may be dropped while a thread's other locals are.
+        thread_local! {
+            static DEPTH: Cell<usize> = const { Cell::new(0) };
+            static QUEUE: ManuallyDrop<RefCell<Vec<Parts>>> = const { ManuallyDrop::new(RefCell::new(Vec::new())) };
+        }
+        struct Level(usize);
+        impl Drop for Level {
+            fn drop(&mut self) {
+                DEPTH.set(self.0);
+            }
+        }
+
+        let parts = (std::mem::take(&mut self.edges), self.saved.get_mut().take(), self.rule.take());
+        let level = Level(DEPTH.get());
+        if level.0 == MAX_DEPTH {
+            return QUEUE.with(|queue| queue.borrow_mut().push(parts));
+        }
+        DEPTH.set(level.0 + 1);
+        drop(parts);
+        if level.0 == 0 {
+            while let Some(queued) = Some(QUEUE.with(|queue| queue.take())).filter(|queued| !queued.is_empty()) {
+                drop(queued);
+            }
+        }
+    }
+}
+
+/// What a chain rule is given: the gradients of its outputs, and the tensors that were saved.
+pub struct Context<'a> {
+    node: &'a Arc<Node>,
+    grads: Grads,
+    saved: SavedList,
+    needs: &'a dyn Fn(&Edge) -> bool,
+}
+
+impl Context<'_> {
+    /// Whether this pass needs the gradient of input `index`.
+    pub fn needs_input_grad(&self, index: usize) -> bool {
+        self.node.edges.get(index).and_then(Option::as_ref).is_some_and(self.needs)
+    }
+
+    /// The gradient of each output, or `None` for one that the result does not depend on.
+    pub fn grads(&self) -> &[Option<Tensor>] {
+        &self.grads
+    }
+
+    /// The gradient of each output, zeros for one that the result does not depend on.
+    ///
+    /// # Errors
+    /// If memory runs out.
+    pub fn grads_or_zeros(&self) -> Result<Vec<Tensor>> {
+        let zeros = |port: &Port| Tensor::try_zeros_with(&port.shape, |o| o.dtype(port.dtype).device(port.device));
+        self.grads
+            .iter()
+            .zip(&self.node.outputs)
+            .map(|(grad, port)| grad.clone().map_or_else(|| zeros(port), Ok))
+            .collect()
+    }
+
+    /// The saved tensors, in the order in which they were saved.
+    ///
+    /// # Errors
+    /// If one was overwritten since.
+    pub fn saved_tensors(&self) -> Result<Vec<Tensor>> {
+        self.saved.iter().map(|saved| saved.unpack(self.node)).collect()
+    }
+
+    /// The gradient of the only output.
+    pub(crate) fn grad(&self) -> &Tensor {
+        self.grads[0].as_ref().expect("a node runs only once it has a gradient")
+    }
+
+    pub(crate) fn input(&self, index: usize) -> Result<Tensor> {
+        self.find(|origin| matches!(origin, Origin::Input(at) if *at == index))
+    }
+
+    pub(crate) fn output(&self, index: usize) -> Result<Tensor> {
+        self.find(|origin| matches!(origin, Origin::Output(at) if *at == index))
+    }
+
+    /// All inputs, which must have been saved.
+    pub(crate) fn inputs(&self) -> Result<SmallVec<[Tensor; 4]>> {
+        (0..self.node.edges.len()).map(|index| self.input(index)).collect()
+    }
+
+    fn find(&self, is_wanted: impl Fn(&Origin) -> bool) -> Result<Tensor> {
+        let saved = self.saved.iter().find(|saved| is_wanted(&saved.origin));
+        saved.expect("a primitive saves what its gradient reads").unpack(self.node)
+    }
+
+    /// The shape of an input that needs a gradient.
+    pub(crate) fn shape(&self, index: usize) -> &Shape {
+        &self.node.edges[index].as_ref().expect("the input needs a gradient").port().shape
+    }
+
+    /// `gradient` of each input that needs one.
+    pub(crate) fn each(&self, mut gradient: impl FnMut(usize) -> Result<Tensor>) -> Result<Grads> {
+        (0..self.node.edges.len())
+            .map(|index| self.needs_input_grad(index).then(|| gradient(index)).transpose())
+            .collect()
+    }
+
+    /// The gradients by way of `forward`, which computes the output from all the saved inputs with differentiable
+    /// operators. This is the twin of a fused backward kernel, for a pass that is itself recorded.
+    pub(crate) fn through(&self, forward: impl FnOnce(&[Tensor]) -> Result<Tensor>) -> Result<Grads> {
+        // A node of its own for each input, so that each gets its partial derivative even if two are one tensor.
+        let inputs = self.inputs()?.iter().map(|input| input.try_view_as(input)).collect::<Result<Vec<_>>>()?;
+        let needed: Vec<_> =
+            inputs.iter().enumerate().filter(|it| self.needs_input_grad(it.0)).map(|it| it.1).collect();
+        let options = super::Options::new().grad_outputs([self.grad()]).create_graph(true);
+        let mut grads = super::grad(&[&forward(&inputs)?], &needed, options)?.into_iter();
+        self.each(|_| Ok(grads.next().flatten().expect("every needed input is used")))
+    }
+}

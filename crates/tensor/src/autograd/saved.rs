@@ -1,0 +1,114 @@
+//! Tensors that are kept for the backward pass.
+
+use std::cell::RefCell;
+use std::rc::Rc;
+use std::sync::Arc;
+use std::sync::atomic::Ordering::Relaxed;
+
+use super::{Edge, History, Node, no_grad};
+use crate::tensor::Data;
+use crate::{Result, Tensor, ensure};
+
+/// Gives back a tensor that a hook has packed away.
+pub type Unpack = Arc<dyn Fn() -> Result<Tensor> + Send + Sync>;
+/// Packs a tensor away.
+pub type Pack = Rc<dyn Fn(Tensor) -> Result<Unpack>>;
+
+thread_local!(static HOOKS: RefCell<Vec<Pack>> = const { RefCell::new(Vec::new()) });
+
+/// Makes `pack` this thread's hook for saved tensors until [`pop_saved_tensors_hook`].
+pub fn push_saved_tensors_hook(pack: Pack) {
+    HOOKS.with_borrow_mut(|hooks| hooks.push(pack));
+}
+
+/// Goes back to the hook before.
+pub fn pop_saved_tensors_hook() {
+    drop(HOOKS.with_borrow_mut(Vec::pop));
+}
+
+/// Runs `body` with each tensor that is saved for the backward pass handed to `pack`, which returns the way to get it
+/// back. The graph keeps only that, so the tensor can be compressed, moved or recomputed.
+pub fn with_saved_tensors_hook<T>(pack: impl Fn(Tensor) -> Result<Unpack> + 'static, body: impl FnOnce() -> T) -> T {
+    struct Pop;
+    impl Drop for Pop {
+        fn drop(&mut self) {
+            pop_saved_tensors_hook();
+        }
+    }
+    push_saved_tensors_hook(Rc::new(pack));
+    let _pop = Pop;
+    body()
+}
+
+/// Where a saved tensor's history is found. Holding an output's would make a cycle.
+#[derive(Clone)]
+pub(crate) enum Origin {
+    Input(usize),
+    Output(usize),
+    Other(Option<Edge>),
+}
+
+#[derive(Clone)]
+pub(crate) struct Saved {
+    pub origin: Origin,
+    content: Content,
+}
+
+#[derive(Clone)]
+enum Content {
+    Kept {
+        data: Arc<Data>,
+        version: u64,
+    },
+    /// With a watch on the elements, which a hook may have kept, that does not keep them alive.
+    Packed {
+        unpack: Unpack,
+        watched: std::sync::Weak<Data>,
+        version: u64,
+    },
+}
+
+impl Saved {
+    pub fn new(data: &Arc<Data>, origin: Origin) -> Result<Self> {
+        let version = data.version().load(Relaxed);
+        let content = match HOOKS.with_borrow(|hooks| hooks.last().cloned()) {
+            None => Content::Kept { data: Arc::clone(data), version },
+            Some(pack) => {
+                let unpack = no_grad(|| pack(Tensor::of(Arc::clone(data))))?;
+                Content::Packed { unpack, watched: Arc::downgrade(data), version }
+            }
+        };
+        Ok(Self { origin, content })
+    }
+
+    pub fn unpack(&self, node: &Arc<Node>) -> Result<Tensor> {
+        let (data, version) = match &self.content {
+            Content::Kept { data, version } => (Arc::clone(data), Some(*version)),
+            Content::Packed { unpack, watched, version } => {
+                let data = no_grad(|| unpack())?.snapshot();
+                let is_original = std::ptr::eq(watched.as_ptr(), Arc::as_ptr(&data));
+                (data, is_original.then_some(*version))
+            }
+        };
+        let now = data.version().load(Relaxed);
+        ensure!(
+            version.is_none_or(|version| version == now),
+            Runtime,
+            "one of the variables needed for gradient computation has been modified by an inplace operation: the {} \
+             tensor of shape {:?} that {} saved is at version {now}, not {}; use the out-of-place form, or write to a copy",
+            data.dtype,
+            data.shape(),
+            node.name(),
+            version.unwrap_or(now)
+        );
+        let edge = match &self.origin {
+            Origin::Input(index) => node.edges[*index].clone(),
+            Origin::Output(index) => (*index < node.outputs.len()).then(|| Arc::clone(node).edge(*index)),
+            Origin::Other(edge) => edge.clone(),
+        };
+        Ok(match edge.as_ref().and_then(|edge| edge.node.leaf()) {
+            Some(leaf) if Arc::ptr_eq(&leaf.snapshot(), &data) && leaf.requires_grad() => leaf.clone(),
+            _ => Tensor::new(data, History::from(edge)),
+        })
+    }
+}

@@ -1,0 +1,75 @@
+//! The one place where storages become pointers.
+
+use std::sync::atomic::Ordering::Relaxed;
+use std::sync::{Arc, OnceLock};
+
+use rushlight_cpu::Strided;
+use smallvec::SmallVec;
+
+use crate::tensor::Data;
+use crate::{Device, Result};
+
+/// The number of elements from which a kernel runs long enough to be worth [`around_long_kernels`].
+const LONG: usize = 1 << 16;
+
+static AROUND: OnceLock<fn(&mut dyn FnMut())> = OnceLock::new();
+
+/// Has `around` call each kernel that may take long, so that the bindings can let other threads run meanwhile. Such a
+/// kernel runs no user code, and holds no lock when it returns.
+pub fn around_long_kernels(around: fn(&mut dyn FnMut())) {
+    AROUND.get_or_init(|| around);
+}
+
+#[derive(Clone, Copy, PartialEq, Eq)]
+pub(crate) enum Outputs {
+    /// Just allocated: nothing else can reach them.
+    Fresh,
+    /// Users' tensors. The caller has checked that they overlap neither themselves, each other, nor an input in a way
+    /// that the kernel does not allow.
+    InPlace,
+}
+
+pub(crate) type Kernel<'k> = &'k mut dyn FnMut(&[Strided<'_>], &[Strided<'_>]) -> Result<()>;
+
+/// Calls `kernel` with the outputs and the inputs, which are on the CPU, while their storages are locked.
+#[inline]
+pub(crate) fn run(outputs: &[Arc<Data>], inputs: &[Arc<Data>], kind: Outputs, kernel: Kernel<'_>) -> Result<()> {
+    let is_long =
+        outputs.iter().chain(inputs).fold(0, |work: usize, data| work.saturating_add(data.layout.numel())) >= LONG;
+    match AROUND.get().filter(|_| is_long) {
+        Some(around) => {
+            let mut result = Ok(());
+            around(&mut || result = locked(outputs, inputs, kind, kernel));
+            result
+        }
+        None => locked(outputs, inputs, kind, kernel),
+    }
+}
+
+fn locked(outputs: &[Arc<Data>], inputs: &[Arc<Data>], kind: Outputs, kernel: Kernel<'_>) -> Result<()> {
+    let written = if kind == Outputs::InPlace { outputs } else { &[] };
+    let mut locks: SmallVec<[_; 6]> = written.iter().map(|data| (data.storage.lock(), true)).collect();
+    locks.extend(inputs.iter().map(|data| (data.storage.lock(), false)));
+    // In address order, so that two threads cannot wait for each other; once each, for writing if it is written.
+    locks.sort_unstable_by_key(|&(lock, writes)| (std::ptr::from_ref(lock), !writes));
+    locks.dedup_by_key(|(lock, _)| std::ptr::from_ref(*lock));
+    let guards = locks.into_iter().map(|(lock, writes)| if writes { Ok(lock.write()) } else { Err(lock.read()) });
+    let _guards: SmallVec<[_; 6]> = guards.collect();
+    for data in written {
+        data.storage.count_write()?;
+        data.version().fetch_add(1, Relaxed);
+    }
+
+    let mut arrays = SmallVec::<[Strided<'_>; 6]>::new();
+    for (index, data) in outputs.iter().chain(inputs).enumerate() {
+        assert_eq!(data.device(), Device::Cpu);
+        let first = data.storage.first().wrapping_offset(data.layout.offset * data.dtype.size() as isize);
+        // SAFETY: every `Data` was checked to lie, aligned, within its storage, whose memory is initialised and stays
+        // alive while the `Data` is borrowed. The locks keep other threads out, and `Outputs` rules out overlap.
+        arrays.push(unsafe {
+            Strided::new(first, data.dtype, data.shape(), &data.layout.strides, index < outputs.len())
+        });
+    }
+    let (outputs, inputs) = arrays.split_at(outputs.len());
+    kernel(outputs, inputs)
+}

@@ -1,0 +1,55 @@
+//! The state behind random operators.
+
+use std::hash::{BuildHasher, RandomState};
+use std::sync::{Arc, LazyLock};
+
+use parking_lot::Mutex;
+use rushlight_cpu::random::Stream;
+
+/// A source of random numbers: a seed, and a count of the operators that have drawn from it. Clones share that state.
+///
+/// The same seed and the same sequence of calls give the same bits, whatever the number of threads.
+#[derive(Clone, Debug)]
+pub struct Generator(Arc<Mutex<Stream>>);
+
+impl Generator {
+    /// A generator at the start of the sequence of `seed`.
+    pub fn new(seed: u64) -> Self {
+        Self(Arc::new(Mutex::new(Stream { seed, draw: 0 })))
+    }
+
+    /// The generator that operators use unless they are given one. Until [`manual_seed`], its seed is arbitrary.
+    pub fn global() -> &'static Self {
+        static GLOBAL: LazyLock<Generator> = LazyLock::new(|| Generator::new(RandomState::new().hash_one(0) >> 1));
+        &GLOBAL
+    }
+
+    /// Goes to the start of the sequence of `seed`.
+    pub fn manual_seed(&self, seed: u64) {
+        self.set_state((seed, 0));
+    }
+
+    /// The seed and the count of draws.
+    pub fn state(&self) -> (u64, u64) {
+        let Stream { seed, draw } = *self.0.lock();
+        (seed, draw)
+    }
+
+    /// Returns to a [state](Self::state).
+    pub fn set_state(&self, (seed, draw): (u64, u64)) {
+        *self.0.lock() = Stream { seed, draw };
+    }
+
+    /// The random numbers for one call, from `generator` or the global one.
+    pub(crate) fn draw(generator: Option<&Self>) -> Stream {
+        let mut state = generator.unwrap_or_else(|| Self::global()).0.lock();
+        let stream = *state;
+        state.draw = stream.draw.wrapping_add(1);
+        stream
+    }
+}
+
+/// Seeds the [global generator](Generator::global).
+pub fn manual_seed(seed: u64) {
+    Generator::global().manual_seed(seed);
+}

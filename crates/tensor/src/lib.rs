@@ -1,0 +1,34 @@
+//! Rushlight's tensors: storage, the dispatch point, operators and autograd.
+//!
+//! This crate is internal. Programs depend on `rushlight`.
+
+pub mod autograd;
+mod defaults;
+mod device;
+pub mod dispatch;
+mod display;
+mod element;
+mod generator;
+pub mod operator;
+mod ops;
+mod panic;
+mod storage;
+mod tensor;
+
+pub use defaults::{
+    get_default_device, get_default_dtype, replace_default_device, set_default_dtype, with_default_device,
+};
+pub use device::Device;
+pub use element::Element;
+pub use generator::{Generator, manual_seed};
+pub use operator::arguments::{Approximate, Int, Ints, MemoryFormat, Operand, Padding, Reduction, Rounding, Tensors};
+pub use ops::indexing::{Index, Indices};
+pub use ops::sorting::Selected;
+pub use ops::update;
+pub use panic::{describe_panics_with, or_panic};
+pub use rushlight_base::{DType, Error, ErrorKind, Result, Scalar, Shape, bail, ensure, error};
+pub use rushlight_cpu::alloc::{MemoryStats, empty_cache, memory_stats};
+pub use rushlight_cpu::parallel::{get_num_threads, set_num_threads};
+pub use rushlight_cpu::simd::name as simd_name;
+pub use storage::Storage;
+pub use tensor::{Binding, Tensor};

@@ -1,0 +1,242 @@
+//! The types of operators' arguments.
+
+use std::ops::Deref;
+
+use rushlight_base::shape::PerDim;
+use smallvec::SmallVec;
+
+use crate::{Result, Scalar, Shape, Tensor, bail};
+
+/// An integer argument: a size, a dimension or an index. Sizes can stay `usize` and dimensions be negative.
+pub trait Int: Copy {
+    /// The value, saturating.
+    fn to_i64(self) -> i64;
+}
+
+macro_rules! ints {
+    ($($type:ty),*) => {$(
+        impl Int for $type {
+            #[inline]
+            fn to_i64(self) -> i64 {
+                i64::try_from(self).unwrap_or(i64::MAX)
+            }
+        }
+    )*};
+}
+
+ints!(i32, i64, isize, usize);
+
+/// A list of integers, made from one integer, an array, a slice, a [`Shape`], or a tuple, whose members may be of
+/// different types: `(batch, heads, -1)`.
+#[derive(Clone, Debug, Default, PartialEq, Eq)]
+pub struct Ints(PerDim<i64>);
+
+impl Ints {
+    /// One value for each of two dimensions, none below `least`.
+    pub(crate) fn pair(&self, name: &str, least: i64) -> Result<[usize; 2]> {
+        const MOST: i64 = i32::MAX as i64;
+        let pair = match self[..] {
+            [both] => [both; 2],
+            [first, second] => [first, second],
+            _ => bail!(Runtime, "{name} must be one integer or two, not {:?}", &self[..]),
+        };
+        if pair.iter().any(|value| !(least..=MOST).contains(value)) {
+            bail!(Runtime, "{name} must be from {least} to {MOST}, not {:?}", &self[..]);
+        }
+        Ok(pair.map(|value| value as usize))
+    }
+}
+
+impl Deref for Ints {
+    type Target = [i64];
+
+    #[inline]
+    fn deref(&self) -> &[i64] {
+        &self.0
+    }
+}
+
+impl<I: Int> FromIterator<I> for Ints {
+    #[inline]
+    fn from_iter<T: IntoIterator<Item = I>>(values: T) -> Self {
+        Self(values.into_iter().map(Int::to_i64).collect())
+    }
+}
+
+impl<I: Int> From<I> for Ints {
+    fn from(value: I) -> Self {
+        [value].into()
+    }
+}
+
+impl<I: Int, const N: usize> From<[I; N]> for Ints {
+    fn from(values: [I; N]) -> Self {
+        values.into_iter().collect()
+    }
+}
+
+impl<I: Int> From<&[I]> for Ints {
+    fn from(values: &[I]) -> Self {
+        values.iter().copied().collect()
+    }
+}
+
+impl<I: Int> From<Vec<I>> for Ints {
+    fn from(values: Vec<I>) -> Self {
+        values.into_iter().collect()
+    }
+}
+
+impl From<&Shape> for Ints {
+    fn from(shape: &Shape) -> Self {
+        shape[..].into()
+    }
+}
+
+impl From<Shape> for Ints {
+    fn from(shape: Shape) -> Self {
+        shape[..].into()
+    }
+}
+
+impl From<&Ints> for Ints {
+    fn from(values: &Ints) -> Self {
+        values.clone()
+    }
+}
+
+impl From<()> for Ints {
+    fn from((): ()) -> Self {
+        Self::default()
+    }
+}
+
+/// Calls `$implement` with the type parameters of each tuple of two to six members.
+macro_rules! for_tuples {
+    ($implement:ident) => {
+        $implement!(A 0, B 1);
+        $implement!(A 0, B 1, C 2);
+        $implement!(A 0, B 1, C 2, D 3);
+        $implement!(A 0, B 1, C 2, D 3, E 4);
+        $implement!(A 0, B 1, C 2, D 3, E 4, F 5);
+    };
+}
+pub(crate) use for_tuples;
+
+macro_rules! ints_from_tuple {
+    ($($type:ident $position:tt),*) => {
+        impl<$($type: Int),*> From<($($type,)*)> for Ints {
+            fn from(values: ($($type,)*)) -> Self {
+                [$(values.$position.to_i64()),*].into()
+            }
+        }
+    };
+}
+for_tuples!(ints_from_tuple);
+
+/// A list of tensors, made from an array, slice or vector of tensors or of references to them.
+#[derive(Clone)]
+pub struct Tensors<'a>(SmallVec<[&'a Tensor; 4]>);
+
+impl<'a> Deref for Tensors<'a> {
+    type Target = [&'a Tensor];
+
+    fn deref(&self) -> &Self::Target {
+        &self.0
+    }
+}
+
+impl<'a, List: IntoIterator<Item = &'a Tensor>> From<List> for Tensors<'a> {
+    fn from(tensors: List) -> Self {
+        Self(tensors.into_iter().collect())
+    }
+}
+
+/// A tensor or a plain number.
+#[derive(Clone, Copy)]
+pub enum Operand<'a> {
+    /// A tensor.
+    Tensor(&'a Tensor),
+    /// A number, which takes the dtype of the tensors beside it unless it is of a higher kind.
+    Scalar(Scalar),
+}
+
+impl<'a> From<&'a Tensor> for Operand<'a> {
+    #[inline]
+    fn from(tensor: &'a Tensor) -> Self {
+        Self::Tensor(tensor)
+    }
+}
+
+macro_rules! operand_from_number {
+    ($($type:ty),*) => {$(
+        impl From<$type> for Operand<'_> {
+            #[inline]
+            fn from(value: $type) -> Self {
+                Self::Scalar(value.into())
+            }
+        }
+    )*};
+}
+operand_from_number!(Scalar, bool, u8, i32, i64, usize, f32, f64);
+
+/// Declares enums whose variants Python names with strings.
+macro_rules! choices {
+    ($($(#[$doc:meta])* $name:ident { $($(#[$variant_doc:meta])* $variant:ident = $text:literal,)* })*) => {$(
+        $(#[$doc])*
+        #[derive(Clone, Copy, Debug, PartialEq, Eq)]
+        #[non_exhaustive]
+        pub enum $name {
+            $($(#[$variant_doc])* $variant,)*
+        }
+
+        #[cfg(feature = "registry")]
+        impl super::registry::Choice for $name {
+            const TYPE: &str = stringify!($name);
+            const NAMES: &[&str] = &[$($text),*];
+            const VALUES: &[Self] = &[$(Self::$variant),*];
+        }
+    )*};
+}
+
+choices! {
+    /// The order of a tensor's dimensions in memory.
+    MemoryFormat {
+        /// Row-major.
+        Contiguous = "contiguous_format",
+        /// For four dimensions: the second varies fastest.
+        ChannelsLast = "channels_last",
+        /// That of the input.
+        Preserve = "preserve_format",
+    }
+    /// What becomes of the losses of a batch.
+    Reduction {
+        /// They are returned.
+        None = "none",
+        /// Their mean is.
+        Mean = "mean",
+        /// Their sum is.
+        Sum = "sum",
+    }
+    /// How a quotient is rounded.
+    Rounding {
+        /// Towards zero.
+        Trunc = "trunc",
+        /// Down.
+        Floor = "floor",
+    }
+    /// Which form of GELU to use.
+    Approximate {
+        /// The exact one.
+        None = "none",
+        /// The one with a hyperbolic tangent.
+        Tanh = "tanh",
+    }
+    /// A convolution's padding, by its effect.
+    Padding {
+        /// None.
+        Valid = "valid",
+        /// As much as keeps the input's size.
+        Same = "same",
+    }
+}

@@ -1,0 +1,230 @@
+//! The primitive behind every element-wise operator.
+
+use std::sync::Arc;
+
+use rushlight_base::shape::{self, PerDim};
+use rushlight_base::{Layout, Promotion};
+use rushlight_cpu::Strided;
+use rushlight_cpu::pointwise::{self as driver, Kernel, MAX_OPERANDS};
+use smallvec::{SmallVec, smallvec};
+
+use crate::autograd::{Context, Grads};
+use crate::dispatch::{self, Primitive, Saves, Specs};
+use crate::tensor::Data;
+use crate::{DType, Operand, Result, Scalar, Shape, Tensor, bail, get_default_dtype};
+
+/// `pointwise!(name, KERNEL in dtype, operand: |grad, saved...| gradient, ...)` makes a [`Pointwise`] call of the
+/// variables named as operands, computed in `dtype`.
+///
+/// An operand's gradient is written in terms of the result's gradient and of the operands, or `result`, that the
+/// closure names. Just those are saved, and they arrive as tensors. An operand with no closure has no gradient.
+macro_rules! pointwise {
+    ($name:literal, $kernel:ident in $dtype:expr, $($operand:ident $(: |$grad:pat_param $(, $saved:ident)*| $body:expr)?),+ $(,)?) => {{
+        use $crate::operator::pointwise::{Partial, Pointwise, RESULT, Rule};
+        #[allow(non_camel_case_types, dead_code)]
+        #[repr(usize)]
+        enum Slot { $($operand,)+ result = RESULT }
+        static RULE: Rule = Rule {
+            name: $name,
+            kernel: &rushlight_cpu::pointwise::kernels::$kernel,
+            partials: &[$({
+                let _partial: Option<Partial> = None;
+                $(let _partial = Some(Partial {
+                    saves: 0 $(| 1 << Slot::$saved as usize)*,
+                    gradient: |$grad, _saved| {
+                        $(let $saved = &_saved(Slot::$saved as usize)?;)*
+                        $body
+                    },
+                });)?
+                _partial
+            }),+],
+        };
+        let operands = [$($crate::Operand::from($operand)),+];
+        Pointwise::new(&RULE, $crate::operator::pointwise::Compute::dtype($dtype, &operands)?, &operands)
+    }};
+}
+pub(crate) use pointwise;
+
+/// The slot of the result, after those of the operands.
+pub(crate) const RESULT: usize = MAX_OPERANDS;
+
+pub(crate) struct Rule {
+    pub name: &'static str,
+    pub kernel: &'static Kernel,
+    pub partials: &'static [Option<Partial>],
+}
+
+type Slots<'a> = &'a dyn Fn(usize) -> Result<Tensor>;
+
+pub(crate) struct Partial {
+    /// A bit for each slot that `gradient` reads.
+    pub saves: u8,
+    pub gradient: fn(&Tensor, Slots<'_>) -> Result<Tensor>,
+}
+
+/// The dtype that a kernel computes in.
+#[derive(Clone, Copy)]
+pub(crate) enum Compute {
+    /// The one that the operands promote to.
+    Common,
+    /// Likewise, but the default floating-point dtype in place of an integer one.
+    Floating,
+    /// This one.
+    Exactly(DType),
+}
+
+impl Compute {
+    #[inline]
+    pub fn dtype(self, operands: &[Operand<'_>]) -> Result<DType> {
+        if let Self::Exactly(dtype) = self {
+            return Ok(dtype);
+        }
+        let mut promotion = Promotion::default();
+        for operand in operands {
+            match operand {
+                Operand::Tensor(tensor) => {
+                    let data = &tensor.state().data;
+                    promotion.tensor(data.dtype, data.layout.ndim())?;
+                }
+                Operand::Scalar(value) => promotion.number(dtype_of(*value))?,
+            }
+        }
+        let common = promotion.result();
+        Ok(if matches!(self, Self::Floating) && !common.is_floating_point() { get_default_dtype() } else { common })
+    }
+}
+
+/// The dtype of a tensor made from a plain number.
+pub(crate) fn dtype_of(value: Scalar) -> DType {
+    match value {
+        Scalar::Bool(_) => DType::Bool,
+        Scalar::Int(_) => DType::I64,
+        _ => get_default_dtype(),
+    }
+}
+
+/// An element-wise call that has not run: the operator's forms decide where its result goes.
+pub(crate) struct Pointwise {
+    call: Call,
+    tensors: SmallVec<[Tensor; MAX_OPERANDS]>,
+}
+
+struct Call {
+    rule: &'static Rule,
+    dtype: DType,
+    /// The operands that are plain numbers. The others are the primitive's inputs, in order.
+    scalars: [Option<Scalar>; MAX_OPERANDS],
+    is_row_major: bool,
+}
+
+impl Pointwise {
+    #[inline]
+    pub fn new(rule: &'static Rule, dtype: DType, operands: &[Operand<'_>]) -> Result<Self> {
+        let (mut scalars, mut tensors) = ([None; MAX_OPERANDS], SmallVec::new());
+        for (scalar, operand) in scalars.iter_mut().zip(operands) {
+            match *operand {
+                Operand::Tensor(tensor) => tensors.push(tensor.clone()),
+                Operand::Scalar(value) => *scalar = Some(value),
+            }
+        }
+        Ok(Self { call: Call { rule, dtype, scalars, is_row_major: false }, tensors })
+    }
+
+    /// Makes the result row-major, not laid out as the operands are.
+    pub fn row_major(mut self) -> Self {
+        self.call.is_row_major = true;
+        self
+    }
+
+    pub fn dtype(&self) -> DType {
+        self.call.dtype
+    }
+
+    #[inline]
+    pub fn run(self) -> Result<Tensor> {
+        dispatch::apply(self.call, &self.tensors.iter().collect::<SmallVec<[_; MAX_OPERANDS]>>())
+    }
+
+    pub fn run_into(self, target: &Tensor) -> Result<()> {
+        dispatch::write(self.call, target, &self.tensors.iter().collect::<SmallVec<[_; MAX_OPERANDS]>>())
+    }
+}
+
+/// `fused!(KERNEL(grad, saved), composed)` is a gradient from a fused kernel, or from its twin `composed` if the backward
+/// pass is itself recorded.
+macro_rules! fused {
+    ($kernel:ident($grad:expr, $saved:expr), $composed:expr $(,)?) => {
+        if $crate::autograd::is_grad_enabled() {
+            $composed
+        } else {
+            let (grad, saved) = ($grad, $saved);
+            pointwise!("fused_backward", $kernel in Exactly(grad.dtype()), grad, saved)?.run()
+        }
+    };
+}
+pub(crate) use fused;
+
+impl Call {
+    /// The slot of each input.
+    fn slots(&self) -> impl Iterator<Item = usize> {
+        (0..self.rule.partials.len()).filter(|&slot| self.scalars[slot].is_none())
+    }
+}
+
+impl Primitive for Call {
+    fn name(&self) -> &'static str {
+        self.rule.name
+    }
+
+    fn infer(&self, inputs: &[Arc<Data>]) -> Result<Specs> {
+        let mut shape = inputs.first().map_or_else(Shape::default, |input| input.shape().clone());
+        for input in inputs.iter().skip(1) {
+            if *input.shape() != shape {
+                shape = shape::broadcast(&shape, input.shape())?;
+            }
+        }
+        let layouts: PerDim<_> = inputs.iter().filter(|_| !self.is_row_major).map(|input| &input.layout).collect();
+        Ok(smallvec![(Layout::following(shape, &layouts), self.rule.kernel.result(self.dtype)?)])
+    }
+
+    fn cpu(&self, outputs: &[Strided<'_>], inputs: &[Strided<'_>]) -> Result<()> {
+        let mut inputs = inputs.iter().map(driver::Operand::Array);
+        let operand = |scalar: &Option<Scalar>| scalar.map(driver::Operand::Scalar).or_else(|| inputs.next());
+        let operands: SmallVec<[_; MAX_OPERANDS]> = self.scalars.iter().map_while(operand).collect();
+        driver::map(self.rule.kernel, self.dtype, &outputs[0], &operands)
+    }
+
+    fn saves(&self, needs: &dyn Fn(usize) -> bool) -> Saves {
+        let partials =
+            self.slots().enumerate().filter(|&(input, _)| needs(input)).flat_map(|(_, slot)| &self.rule.partials[slot]);
+        let slots = u64::from(partials.fold(0, |slots, partial| slots | partial.saves));
+        let inputs = self.slots().enumerate().fold(0, |inputs, (input, slot)| inputs | (slots >> slot & 1) << input);
+        Saves { inputs, outputs: slots >> RESULT }
+    }
+
+    fn backward(&self, cx: &Context<'_>) -> Result<Grads> {
+        let saved = |slot: usize| {
+            let tensor = match self.scalars.get(slot) {
+                None => cx.output(0)?,
+                Some(None) => cx.input(self.slots().take_while(|&other| other < slot).count())?,
+                Some(&Some(value)) => cx.grad().try_new_full_with((), value, |o| o.dtype(DType::F64))?,
+            };
+            // A mask is only ever tested.
+            let is_mask = tensor.dtype() == DType::Bool && self.rule.partials.get(slot).is_some_and(Option::is_none);
+            if is_mask { Ok(tensor) } else { tensor.try_to_dtype(self.dtype) }
+        };
+        // A truth value that was written to a floating-point tensor is constant in its operands.
+        if self.rule.kernel.result(self.dtype)? == DType::Bool {
+            return cx.each(|_| cx.grad().try_zeros_like());
+        }
+        let grad = cx.grad().try_to_dtype(self.dtype)?;
+        cx.each(|input| match self.slots().nth(input).and_then(|slot| self.rule.partials[slot].as_ref()) {
+            Some(partial) => (partial.gradient)(&grad, &saved),
+            None => bail!(Unsupported, "the gradient of {} is not implemented for operand {input}", self.name()),
+        })
+    }
+
+    fn may_alias(&self, _: usize) -> bool {
+        true
+    }
+}

@@ -1,0 +1,173 @@
+//! Scaled dot-product attention.
+
+use rushlight_cpu::attention;
+
+use super::prelude::*;
+
+/// Its inputs are the query, key and value `[batch, heads, positions, features]`, and perhaps an additive mask.
+#[derive(Clone, Copy)]
+struct Attention {
+    scale: f64,
+    causal: bool,
+}
+
+impl Attention {
+    fn inputs<'a>(&self, inputs: &'a [Strided<'a>]) -> attention::Inputs<'a> {
+        let Self { scale, causal } = *self;
+        attention::Inputs { query: &inputs[0], key: &inputs[1], value: &inputs[2], mask: inputs.get(3), scale, causal }
+    }
+
+    /// The same from differentiable operators, which store the scores.
+    fn composed(&self, inputs: &[Tensor], dropout: f64) -> Result<Tensor> {
+        let mut scores = inputs[0].try_matmul(&inputs[1].try_mt()?)?.try_mul(self.scale)?;
+        if let Some(mask) = inputs.get(3) {
+            scores = scores.try_add(mask)?;
+        }
+        if self.causal {
+            let future = scores
+                .try_new_ones_with(&scores.shape()[scores.ndim() - 2..], |o| o.dtype(DType::Bool))?
+                .try_triu(1)?;
+            scores = scores.try_masked_fill(&future, f64::NEG_INFINITY)?;
+        }
+        let weights = if inputs.len() > 3 {
+            let sees_nothing = scores.try_eq(f64::NEG_INFINITY)?.try_all_with(|o| o.dim(-1).keepdim(true))?;
+            scores.try_masked_fill(&sees_nothing, 0)?.try_softmax(-1)?.try_masked_fill(&sees_nothing, 0)?
+        } else {
+            scores.try_softmax(-1)?
+        };
+        weights.try_dropout(dropout)?.try_matmul(&inputs[2])
+    }
+}
+
+/// A layout for `shape` with the outer dimensions in the order of those of `like`, and the last one fastest.
+fn lying_like(shape: Shape, like: &Layout) -> Layout {
+    let order = rushlight_base::layout::fastest_first(&like.preserved().strides[..3]);
+    Layout::dense(shape, [3].into_iter().chain(order))
+}
+
+impl Primitive for Attention {
+    fn name(&self) -> &'static str {
+        "scaled_dot_product_attention"
+    }
+
+    fn infer(&self, inputs: &[Arc<Data>]) -> Result<Specs> {
+        let (mut shape, dtype) = (inputs[0].shape().clone(), same_float(inputs)?);
+        let logsumexp = Layout::contiguous(&shape[..3]);
+        shape[3] = inputs[2].shape()[3];
+        Ok(smallvec![(lying_like(shape, &inputs[0].layout), dtype), (logsumexp, dtype)])
+    }
+
+    fn cpu(&self, outputs: &[Strided<'_>], inputs: &[Strided<'_>]) -> Result<()> {
+        attention::forward(&outputs[0], &outputs[1], &self.inputs(inputs))
+    }
+
+    fn saves(&self, _: &dyn Fn(usize) -> bool) -> Saves {
+        Saves::EVERYTHING
+    }
+
+    fn backward(&self, cx: &Context<'_>) -> Result<Grads> {
+        if is_grad_enabled() {
+            return cx.through(|inputs| self.composed(inputs, 0.0));
+        }
+        let (inputs, outputs) = (cx.inputs()?, [cx.output(0)?, cx.output(1)?]);
+        let from: SmallVec<[_; 7]> = [cx.grad()].into_iter().chain(&outputs).chain(&inputs).collect();
+        Ok(apply_on::<3>(None, AttentionBackward(*self), &from)?.into_iter().map(Some).collect())
+    }
+}
+
+/// Its inputs are the gradient, the two outputs and the inputs of the forward pass.
+struct AttentionBackward(Attention);
+
+impl Primitive for AttentionBackward {
+    fn name(&self) -> &'static str {
+        "scaled_dot_product_attention_backward"
+    }
+
+    fn infer(&self, inputs: &[Arc<Data>]) -> Result<Specs> {
+        Ok(inputs[3..6].iter().map(|input| (lying_like(input.shape().clone(), &input.layout), input.dtype)).collect())
+    }
+
+    fn cpu(&self, outputs: &[Strided<'_>], inputs: &[Strided<'_>]) -> Result<()> {
+        attention::backward(
+            std::array::from_fn(|at| &outputs[at]),
+            &inputs[0],
+            &inputs[1],
+            &inputs[2],
+            &self.0.inputs(&inputs[3..]),
+        )
+    }
+}
+
+/// Each head of `tensor` `[.., heads, positions, features]` repeated, so that there are `heads`.
+fn share_heads(tensor: &Tensor, heads: usize) -> Result<Tensor> {
+    let mut shape = tensor.try_unsqueeze(-3)?.shape();
+    let (own, at) = (tensor.try_size(-3)?, shape.len() - 3);
+    ensure!(
+        own > 0 && heads.is_multiple_of(own),
+        Runtime,
+        "{own} key or value heads do not divide {heads} query heads"
+    );
+    shape[at] = heads / own;
+    tensor.try_unsqueeze(-3)?.try_expand(shape)?.try_flatten(-4, -3)
+}
+
+/// `softmax(query @ key.mT * scale + attn_mask) @ value`, without storing the scores unless there is dropout or the
+/// mask needs a gradient. A `bool` mask says which keys are seen, and a query that sees none gives zeros.
+#[operator(functional)]
+fn scaled_dot_product_attention(
+    query: &Tensor,
+    key: &Tensor,
+    value: &Tensor,
+    attn_mask: Option<&Tensor>,
+    #[default(0.0)] dropout_p: f64,
+    #[default(false)] is_causal: bool,
+    #[keyword] scale: Option<f64>,
+    #[default(false)] enable_gqa: bool,
+) -> Result<Tensor> {
+    let dtype = same_float(&[query, key, value].map(Tensor::snapshot))?;
+    let shared =
+        |tensor: &Tensor| if enable_gqa { share_heads(tensor, query.try_size(-3)?) } else { Ok(tensor.clone()) };
+    let mut inputs = vec![query.clone(), shared(key)?, shared(value)?];
+    let [q, k, v] = [0, 1, 2].map(|at| inputs[at].shape());
+    let refuse = || {
+        error!(Runtime, "a query {q:?}, key {k:?} and value {v:?} do not fit [.., L, E], [.., S, E] and [.., S, Ev]")
+    };
+    let ([q_batch @ .., rows, features], [k_batch @ .., keys, k_features], [v_batch @ .., values, _]) =
+        (&q[..], &k[..], &v[..])
+    else {
+        return Err(refuse());
+    };
+    let batch = shape::broadcast(q_batch, k_batch).and_then(|batch| shape::broadcast(&batch, v_batch)).ok();
+    let batch = batch.filter(|_| features == k_features && keys == values).ok_or_else(refuse)?;
+
+    if let Some(mask) = attn_mask {
+        let scores: Shape = batch.iter().chain([rows, keys]).copied().collect();
+        ensure!(
+            shape::broadcasts_to(&mask.shape(), &scores),
+            Runtime,
+            "a mask of shape {:?} does not broadcast to the scores' {scores:?}",
+            mask.shape()
+        );
+        let additive = match mask.dtype() {
+            DType::Bool => query.try_new_zeros(())?.try_keep_where(mask, f64::NEG_INFINITY)?,
+            given if given == dtype || given == DType::F32 => mask.try_to_dtype(dtype)?,
+            given => bail!(Runtime, "expected a bool or {dtype} mask, not a {given} one"),
+        };
+        inputs.push(additive.try_expand(scores)?);
+    }
+    let attention = Attention { scale: scale.unwrap_or(1.0 / ((*features).max(1) as f64).sqrt()), causal: is_causal };
+    if dropout_p != 0.0 || inputs.get(3).is_some_and(|mask| is_grad_enabled() && mask.requires_grad()) {
+        return attention.composed(&inputs, dropout_p);
+    }
+
+    let (heads, outer) = batch.split_last().map_or((1, 1), |(&heads, outer)| (heads, outer.iter().product()));
+    for input in &mut inputs {
+        let shape = input.shape();
+        let matrix = &shape[shape.len() - 2..];
+        if shape[..] != [outer, heads, matrix[0], matrix[1]] || batch.len() != 2 {
+            *input = input.try_expand([&batch, matrix].concat())?.try_reshape([outer, heads, matrix[0], matrix[1]])?;
+        }
+    }
+    let [output, _] = apply_on(None, attention, &inputs.iter().collect::<SmallVec<[_; 4]>>())?;
+    if batch.len() == 2 { Ok(output) } else { output.try_reshape([&batch, &output.shape()[2..]].concat()) }
+}

@@ -1,0 +1,225 @@
+//! Copies, to another layout, dtype or device.
+
+use rushlight_cpu::pointwise;
+
+use super::prelude::*;
+use crate::MemoryFormat;
+
+/// Its input is the source.
+struct Convert {
+    layout: Layout,
+    dtype: DType,
+    source: Device,
+}
+
+impl Primitive for Convert {
+    fn name(&self) -> &'static str {
+        "to_copy"
+    }
+
+    fn infer(&self, _: &[Arc<Data>]) -> Result<Specs> {
+        Ok(smallvec![(self.layout.clone(), self.dtype)])
+    }
+
+    fn cpu(&self, outputs: &[Strided<'_>], inputs: &[Strided<'_>]) -> Result<()> {
+        // The source may have been given another shape by another thread.
+        check_broadcast(inputs[0].shape(), outputs[0].shape())?;
+        pointwise::copy(&outputs[0], &inputs[0])
+    }
+
+    fn backward(&self, cx: &Context<'_>) -> Result<Grads> {
+        cx.each(|_| cx.grad().try_to_device(self.source))
+    }
+}
+
+fn check_broadcast(from: &[usize], to: &[usize]) -> Result<()> {
+    ensure!(shape::broadcasts_to(from, to), Runtime, "cannot broadcast the shape {from:?} to {to:?}");
+    Ok(())
+}
+
+/// Its inputs are the tensor that it overwrites, and the source.
+struct Assign;
+
+impl Primitive for Assign {
+    fn name(&self) -> &'static str {
+        "copy"
+    }
+
+    fn infer(&self, inputs: &[Arc<Data>]) -> Result<Specs> {
+        check_broadcast(inputs[1].shape(), inputs[0].shape())?;
+        row_major(inputs[0].shape().clone(), inputs[0].dtype)
+    }
+
+    fn cpu(&self, outputs: &[Strided<'_>], inputs: &[Strided<'_>]) -> Result<()> {
+        pointwise::copy(&outputs[0], &inputs[1])
+    }
+
+    fn backward(&self, cx: &Context<'_>) -> Result<Grads> {
+        cx.each(|input| if input == 0 { cx.grad().try_zeros_like() } else { Ok(cx.grad().clone()) })
+    }
+
+    fn may_alias(&self, _: usize) -> bool {
+        true
+    }
+}
+
+pub(crate) fn copy_as(input: &Tensor, layout: Layout, dtype: DType, device: Device) -> Result<Tensor> {
+    apply_on(Some(device), Convert { layout, dtype, source: input.device() }, &[input]).map(|[copy]| copy)
+}
+
+/// The layout of a new tensor like one with `layout`.
+pub(super) fn layout_for(layout: &Layout, format: MemoryFormat) -> Result<Layout> {
+    let shape = layout.shape.clone();
+    Ok(match format {
+        MemoryFormat::Preserve => layout.preserved(),
+        MemoryFormat::Contiguous => Layout::contiguous(shape),
+        MemoryFormat::ChannelsLast if shape.len() == 4 => Layout::channels_last(shape),
+        MemoryFormat::ChannelsLast => bail!(Runtime, "channels_last needs 4 dimensions, not the shape {shape:?}"),
+    })
+}
+
+/// Whether the elements lie without gaps in the order of `memory_format`.
+#[operator(method)]
+fn is_contiguous(input: &Tensor, memory_format: Option<MemoryFormat>) -> Result<bool> {
+    let layout = &input.snapshot().layout;
+    Ok(match memory_format {
+        Some(MemoryFormat::ChannelsLast) => layout.ndim() == 4 && layout.is_channels_last(),
+        _ => layout.is_contiguous(),
+    })
+}
+
+/// A copy of the elements, through which gradients pass.
+#[operator(function, method, name = "clone")]
+fn duplicate(input: &Tensor, #[keyword] memory_format: Option<MemoryFormat>) -> Result<Tensor> {
+    convert(input, None, None, true, memory_format)
+}
+
+/// `input` if its elements lie without gaps in the order of `memory_format`, and else a copy in which they do.
+#[operator(method)]
+fn contiguous(input: &Tensor, memory_format: Option<MemoryFormat>) -> Result<Tensor> {
+    match is_contiguous(input, memory_format)? {
+        true => Ok(input.clone()),
+        false => duplicate(input, memory_format.or(Some(MemoryFormat::Contiguous))),
+    }
+}
+
+/// `input` with the given dtype, device and memory format: itself if it has them and `copy` is not set.
+#[operator(method, name = "to")]
+fn convert(
+    input: &Tensor,
+    device: Option<Device>,
+    dtype: Option<DType>,
+    #[keyword]
+    #[default(false)]
+    copy: bool,
+    memory_format: Option<MemoryFormat>,
+) -> Result<Tensor> {
+    let (data, format) = (input.snapshot(), memory_format.unwrap_or(MemoryFormat::Preserve));
+    let (dtype, device) = (dtype.unwrap_or(data.dtype), device.unwrap_or(data.device()));
+    let has_format = format == MemoryFormat::Preserve
+        || (format == MemoryFormat::ChannelsLast) == data.layout.suggests_channels_last();
+    if !copy && has_format && (dtype, device) == (data.dtype, data.device()) {
+        return Ok(input.clone());
+    }
+    copy_as(input, layout_for(&data.layout, format)?, dtype, device)
+}
+
+/// `input` with the given dtype: itself if it has that.
+#[operator]
+fn to_dtype(input: &Tensor, dtype: DType) -> Result<Tensor> {
+    if input.dtype() == dtype { Ok(input.clone()) } else { convert(input, None, Some(dtype), false, None) }
+}
+
+/// `input` on the given device: itself if it is there.
+#[operator]
+fn to_device(input: &Tensor, device: Device) -> Result<Tensor> {
+    convert(input, Some(device), None, false, None)
+}
+
+/// `input` with the dtype and device of `other`.
+#[operator(method)]
+fn type_as(input: &Tensor, other: &Tensor) -> Result<Tensor> {
+    convert(input, Some(other.device()), Some(other.dtype()), false, None)
+}
+
+/// `input` as `float32`.
+#[operator(method)]
+fn float(input: &Tensor) -> Result<Tensor> {
+    to_dtype(input, DType::F32)
+}
+
+/// `input` as `float64`.
+#[operator(method)]
+fn double(input: &Tensor) -> Result<Tensor> {
+    to_dtype(input, DType::F64)
+}
+
+/// `input` as `int64`.
+#[operator(method)]
+fn long(input: &Tensor) -> Result<Tensor> {
+    to_dtype(input, DType::I64)
+}
+
+/// `input` as `uint8`.
+#[operator(method)]
+fn byte(input: &Tensor) -> Result<Tensor> {
+    to_dtype(input, DType::U8)
+}
+
+/// `input` as `bool`.
+#[operator(method, name = "bool")]
+fn to_bool(input: &Tensor) -> Result<Tensor> {
+    to_dtype(input, DType::Bool)
+}
+
+/// `input` on the CPU.
+#[operator(method)]
+fn cpu(input: &Tensor) -> Result<Tensor> {
+    to_device(input, Device::Cpu)
+}
+
+/// Sets the elements of `input` to those of `src`, broadcast and converted.
+#[operator]
+fn copy_(input: &Tensor, src: &Tensor) -> Result<()> {
+    write(Assign, input, &[input, src])
+}
+
+/// Sets the elements of `input` to those of `src`, broadcast and converted. On the CPU no copy is asynchronous.
+#[operator(method, name = "copy_", python_only)]
+fn copy_maybe_later_(input: &Tensor, src: Operand<'_>, #[default(false)] non_blocking: bool) -> Result<()> {
+    let _ = non_blocking;
+    match src {
+        Operand::Tensor(src) => copy_(input, src),
+        Operand::Scalar(value) => input.try_fill_(value).map(drop),
+    }
+}
+
+/// Makes `input` hold `result`, taking its shape if that differs. This is what `out=` does in Python.
+#[operator]
+fn assign_(input: &Tensor, result: &Tensor) -> Result<()> {
+    let is_recorded = is_grad_enabled() && (input.requires_grad() || result.requires_grad());
+    ensure!(
+        !is_recorded,
+        Runtime,
+        "functions with out= do not support automatic differentiation, but an argument requires grad"
+    );
+    let (from, to) = (result.snapshot(), input.snapshot());
+    ensure!(
+        from.dtype.can_cast(to.dtype),
+        Runtime,
+        "a {} result cannot be written to a {} tensor",
+        from.dtype,
+        to.dtype
+    );
+    if from.shape() == to.shape() {
+        copy_(input, result)
+    } else {
+        input.set_data(&convert(result, Some(to.device()), Some(to.dtype), true, None)?)
+    }
+}
+
+/// The same elements with no history. Autograd still notices writes through it.
+#[operator(function, method)]
+fn detach(input: &Tensor) -> Result<Tensor> {
+    Ok(Tensor::of(input.snapshot()))
+}

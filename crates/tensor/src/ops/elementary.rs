@@ -1,0 +1,127 @@
+//! Element-wise functions of one tensor. Those of real numbers give integers the default floating-point dtype.
+
+use std::f64::consts::{FRAC_2_SQRT_PI, LOG2_E, LOG10_E};
+
+use super::prelude::*;
+
+/// The negative.
+#[operator(function, method, in_place, alias = "negative")]
+fn neg(input: &Tensor) -> Result<Pointwise> {
+    pointwise!("neg", NEG in Common, input: |g| g.try_neg())
+}
+
+/// The absolute value.
+#[operator(function, method, in_place, alias = "absolute")]
+fn abs(input: &Tensor) -> Result<Pointwise> {
+    pointwise!("abs", ABS in Common, input: |g, input| g.try_mul(&input.try_sign()?))
+}
+
+/// -1, 0 or 1, by the sign.
+#[operator(function, method, in_place)]
+fn sign(input: &Tensor) -> Result<Pointwise> {
+    pointwise!("sign", SIGN in Common, input: |g| g.try_zeros_like())
+}
+
+/// Rounds down.
+#[operator(function, method, in_place)]
+fn floor(input: &Tensor) -> Result<Pointwise> {
+    pointwise!("floor", FLOOR in Common, input: |g| g.try_zeros_like())
+}
+
+/// Rounds up.
+#[operator(function, method, in_place)]
+fn ceil(input: &Tensor) -> Result<Pointwise> {
+    pointwise!("ceil", CEIL in Common, input: |g| g.try_zeros_like())
+}
+
+/// Rounds towards zero.
+#[operator(function, method, in_place)]
+fn trunc(input: &Tensor) -> Result<Pointwise> {
+    pointwise!("trunc", TRUNC in Common, input: |g| g.try_zeros_like())
+}
+
+/// Rounds to the nearest integer, and a tie to the even one.
+#[operator(function, method, in_place)]
+fn round(input: &Tensor) -> Result<Pointwise> {
+    pointwise!("round", ROUND in Common, input: |g| g.try_zeros_like())
+}
+
+/// The square.
+#[operator(function, method, in_place)]
+fn square(input: &Tensor) -> Result<Pointwise> {
+    super::arithmetic::pow(input.into(), 2.into())
+}
+
+/// `1 / input`.
+#[operator(function, method, in_place)]
+fn reciprocal(input: &Tensor) -> Result<Pointwise> {
+    pointwise!("reciprocal", RECIPROCAL in Floating, input: |g, result| g.try_mul(&result.try_square()?)?.try_neg())
+}
+
+/// The square root.
+#[operator(function, method, in_place)]
+fn sqrt(input: &Tensor) -> Result<Pointwise> {
+    pointwise!("sqrt", SQRT in Floating, input: |g, result| g.try_div(&result.try_add(result)?))
+}
+
+/// The reciprocal of the square root.
+#[operator(function, method, in_place)]
+fn rsqrt(input: &Tensor) -> Result<Pointwise> {
+    pointwise!("rsqrt", RSQRT in Floating, input: |g, result| g.try_mul(&result.try_pow(3)?)?.try_mul(-0.5))
+}
+
+/// The exponential.
+#[operator(function, method, in_place)]
+fn exp(input: &Tensor) -> Result<Pointwise> {
+    pointwise!("exp", EXP in Floating, input: |g, result| g.try_mul(result))
+}
+
+/// `exp(input) - 1`, accurate near zero.
+#[operator(function, method, in_place)]
+fn expm1(input: &Tensor) -> Result<Pointwise> {
+    pointwise!("expm1", EXPM1 in Floating, input: |g, result| g.try_mul(&result.try_add(1)?))
+}
+
+/// The natural logarithm.
+#[operator(function, method, in_place)]
+fn log(input: &Tensor) -> Result<Pointwise> {
+    pointwise!("log", LOG in Floating, input: |g, input| g.try_div(input))
+}
+
+/// The logarithm to base 2.
+#[operator(function, method, in_place)]
+fn log2(input: &Tensor) -> Result<Pointwise> {
+    pointwise!("log2", LOG2 in Floating, input: |g, input| g.try_div(input)?.try_mul(LOG2_E))
+}
+
+/// The logarithm to base 10.
+#[operator(function, method, in_place)]
+fn log10(input: &Tensor) -> Result<Pointwise> {
+    pointwise!("log10", LOG10 in Floating, input: |g, input| g.try_div(input)?.try_mul(LOG10_E))
+}
+
+/// `log(1 + input)`, accurate near zero.
+#[operator(function, method, in_place)]
+fn log1p(input: &Tensor) -> Result<Pointwise> {
+    pointwise!("log1p", LOG1P in Floating, input: |g, input| g.try_div(&input.try_add(1)?))
+}
+
+/// The sine.
+#[operator(function, method, in_place)]
+fn sin(input: &Tensor) -> Result<Pointwise> {
+    pointwise!("sin", SIN in Floating, input: |g, input| g.try_mul(&input.try_cos()?))
+}
+
+/// The cosine.
+#[operator(function, method, in_place)]
+fn cos(input: &Tensor) -> Result<Pointwise> {
+    pointwise!("cos", COS in Floating, input: |g, input| g.try_mul(&input.try_sin()?)?.try_neg())
+}
+
+/// The error function.
+#[operator(function, method, in_place)]
+fn erf(input: &Tensor) -> Result<Pointwise> {
+    pointwise!("erf", ERF in Floating,
+        input: |g, input| g.try_mul(&input.try_square()?.try_neg()?.try_exp()?)?.try_mul(FRAC_2_SQRT_PI),
+    )
+}

@@ -1,0 +1,212 @@
+//! Comparisons, bitwise and logical operators, and choosing by a mask.
+
+use super::prelude::*;
+
+/// The dtype in which to compare. A number outside the range of `uint8` must not wrap into it.
+fn comparable(input: &Tensor, other: Operand<'_>) -> Result<Compute> {
+    let dtype = Common.dtype(&[input.into(), other])?;
+    let is_wide = |operand: Operand<'_>| match operand {
+        Operand::Tensor(tensor) => tensor.dtype() == DType::I64,
+        Operand::Scalar(value) => !value.fits(DType::U8),
+    };
+    Ok(Exactly(if dtype == DType::U8 && (is_wide(input.into()) || is_wide(other)) { DType::I64 } else { dtype }))
+}
+
+/// Whether `input` equals `other`.
+#[operator(function, method, in_place)]
+fn eq(input: &Tensor, other: Operand<'_>) -> Result<Pointwise> {
+    pointwise!("eq", EQ in comparable(input, other)?, input, other)
+}
+
+/// Whether `input` differs from `other`.
+#[operator(function, method, in_place, alias = "not_equal")]
+fn ne(input: &Tensor, other: Operand<'_>) -> Result<Pointwise> {
+    pointwise!("ne", NE in comparable(input, other)?, input, other)
+}
+
+/// Whether `input` is less than `other`.
+#[operator(function, method, in_place, alias = "less")]
+fn lt(input: &Tensor, other: Operand<'_>) -> Result<Pointwise> {
+    pointwise!("lt", LT in comparable(input, other)?, input, other)
+}
+
+/// Whether `input` is at most `other`.
+#[operator(function, method, in_place, alias = "less_equal")]
+fn le(input: &Tensor, other: Operand<'_>) -> Result<Pointwise> {
+    pointwise!("le", LE in comparable(input, other)?, input, other)
+}
+
+/// Whether `input` is greater than `other`.
+#[operator(function, method, in_place, alias = "greater")]
+fn gt(input: &Tensor, other: Operand<'_>) -> Result<Pointwise> {
+    pointwise!("gt", GT in comparable(input, other)?, input, other)
+}
+
+/// Whether `input` is at least `other`.
+#[operator(function, method, in_place, alias = "greater_equal")]
+fn ge(input: &Tensor, other: Operand<'_>) -> Result<Pointwise> {
+    pointwise!("ge", GE in comparable(input, other)?, input, other)
+}
+
+/// Whether each element is a NaN.
+#[operator(function, method)]
+fn isnan(input: &Tensor) -> Result<Pointwise> {
+    pointwise!("isnan", IS_NAN in Common, input)
+}
+
+/// Whether each element is an infinity.
+#[operator(function, method)]
+fn isinf(input: &Tensor) -> Result<Pointwise> {
+    pointwise!("isinf", IS_INF in Common, input)
+}
+
+/// Whether each element is neither a NaN nor an infinity.
+#[operator(function, method)]
+fn isfinite(input: &Tensor) -> Result<Pointwise> {
+    pointwise!("isfinite", IS_FINITE in Common, input)
+}
+
+/// Whether `|input - other| <= atol + rtol * |other|`.
+#[operator(function, method)]
+fn isclose(
+    input: &Tensor,
+    other: &Tensor,
+    #[default(1e-5)] rtol: f64,
+    #[default(1e-8)] atol: f64,
+    #[default(false)] equal_nan: bool,
+) -> Result<Tensor> {
+    same_dtype(&[input.snapshot(), other.snapshot()])?;
+    ensure!(rtol >= 0.0 && atol >= 0.0, Runtime, "rtol and atol must not be negative, but are {rtol} and {atol}");
+    let real = |tensor: &Tensor| tensor.try_detach()?.try_to_dtype(Floating.dtype(&[tensor.into()])?);
+    let (a, b) = (real(input)?, real(other)?);
+    let distance = a.try_sub(&b)?.try_abs()?;
+    let is_near =
+        distance.try_le(&b.try_abs()?.try_mul(rtol)?.try_add(atol)?)?.try_bitwise_and(&distance.try_isfinite()?)?;
+    let is_close = input.try_eq(other)?.try_bitwise_or(&is_near)?;
+    if equal_nan { is_close.try_bitwise_or(&a.try_isnan()?.try_bitwise_and(&b.try_isnan()?)?) } else { Ok(is_close) }
+}
+
+/// Whether `isclose` holds for every element.
+#[operator(function, method)]
+fn allclose(
+    input: &Tensor,
+    other: &Tensor,
+    #[default(1e-5)] rtol: f64,
+    #[default(1e-8)] atol: f64,
+    #[default(false)] equal_nan: bool,
+) -> Result<bool> {
+    isclose(input, other, rtol, atol, equal_nan)?.try_all()?.try_item()
+}
+
+/// Whether both have the same shape and the same elements.
+#[operator(function, method)]
+fn equal(input: &Tensor, other: &Tensor) -> Result<bool> {
+    Ok(input.shape() == other.shape() && input.try_eq(other)?.try_all()?.try_item()?)
+}
+
+/// The bits that are set in both.
+#[operator(function, method, in_place)]
+pub(crate) fn bitwise_and(input: Operand<'_>, other: Operand<'_>) -> Result<Pointwise> {
+    pointwise!("bitwise_and", AND in Common, input, other)
+}
+
+/// The bits that are set in either.
+#[operator(function, method, in_place)]
+pub(crate) fn bitwise_or(input: Operand<'_>, other: Operand<'_>) -> Result<Pointwise> {
+    pointwise!("bitwise_or", OR in Common, input, other)
+}
+
+/// The bits that are set in exactly one.
+#[operator(function, method, in_place)]
+pub(crate) fn bitwise_xor(input: Operand<'_>, other: Operand<'_>) -> Result<Pointwise> {
+    pointwise!("bitwise_xor", XOR in Common, input, other)
+}
+
+/// The bits that are not set.
+#[operator(function, method, in_place)]
+fn bitwise_not(input: &Tensor) -> Result<Pointwise> {
+    pointwise!("bitwise_not", NOT in Common, input)
+}
+
+/// Whether both are other than zero.
+#[operator(function, method, in_place)]
+fn logical_and(input: &Tensor, other: &Tensor) -> Result<Pointwise> {
+    pointwise!("logical_and", AND in Exactly(DType::Bool), input, other)
+}
+
+/// Whether either is other than zero.
+#[operator(function, method, in_place)]
+fn logical_or(input: &Tensor, other: &Tensor) -> Result<Pointwise> {
+    pointwise!("logical_or", OR in Exactly(DType::Bool), input, other)
+}
+
+/// Whether exactly one is other than zero.
+#[operator(function, method, in_place)]
+fn logical_xor(input: &Tensor, other: &Tensor) -> Result<Pointwise> {
+    pointwise!("logical_xor", XOR in Exactly(DType::Bool), input, other)
+}
+
+/// Whether each element is zero.
+#[operator(function, method, in_place)]
+fn logical_not(input: &Tensor) -> Result<Pointwise> {
+    pointwise!("logical_not", NOT in Exactly(DType::Bool), input)
+}
+
+fn choose(condition: &Tensor, input: Operand<'_>, other: Operand<'_>, dtype: DType) -> Result<Pointwise> {
+    ensure!(condition.dtype() == DType::Bool, Runtime, "expected a bool mask, not a {} one", condition.dtype());
+    for operand in [input, other] {
+        if let Operand::Scalar(value) = operand {
+            value.checked_for(dtype)?;
+        }
+    }
+    pointwise!("where", WHERE in Exactly(dtype),
+        condition,
+        input: |g, condition| g.try_keep_where(condition, 0),
+        other: |g, condition| g.try_masked_fill(condition, 0),
+    )
+}
+
+/// `input` where `condition` holds, and `other` elsewhere.
+#[operator(function, name = "where")]
+fn if_else(condition: &Tensor, input: Operand<'_>, other: Operand<'_>) -> Result<Pointwise> {
+    choose(condition, input, other, Common.dtype(&[input, other])?)
+}
+
+/// `input` where `condition` holds, and `other` elsewhere.
+#[operator(method, name = "where")]
+fn keep_where(input: &Tensor, condition: &Tensor, other: Operand<'_>) -> Result<Pointwise> {
+    if_else(condition, input.into(), other)
+}
+
+/// `input`, with `value` where `mask` holds.
+#[operator(function, method, in_place)]
+fn masked_fill(input: &Tensor, mask: &Tensor, value: Operand<'_>) -> Result<Pointwise> {
+    if let Operand::Tensor(value) = value {
+        ensure!(value.ndim() == 0, Runtime, "the value must be one number, not a tensor of shape {:?}", value.shape());
+    }
+    Ok(choose(mask, value, input.into(), input.dtype())?.row_major())
+}
+
+/// `input`, with zeros where `hide` of a column's and a row's number, the latter moved by `diagonal`, holds.
+fn triangle(input: &Tensor, diagonal: i64, hide: fn(&Tensor, &Tensor) -> Result<Tensor>) -> Result<Pointwise> {
+    let shape = input.shape();
+    let [.., rows, columns] = shape[..] else {
+        bail!(Runtime, "expected at least 2 dimensions, not the shape {shape:?}")
+    };
+    let [rows, columns] = if shape.numel() == 0 { [rows.min(1), columns.min(1)] } else { [rows, columns] };
+    let numbers = |len: usize| Tensor::try_arange_with(len, |o| o.device(input.device()));
+    let moved = numbers(rows)?.try_add(diagonal.clamp(-(rows as i64), columns as i64))?.try_unsqueeze(1)?;
+    masked_fill(input, &hide(&numbers(columns)?, &moved)?, 0.into())
+}
+
+/// The last two dimensions' upper triangle, from `diagonal` above the main one, with zeros elsewhere.
+#[operator(function, method, in_place)]
+fn triu(input: &Tensor, #[python_default(0)] diagonal: i64) -> Result<Pointwise> {
+    triangle(input, diagonal, |column, row| column.try_lt(row))
+}
+
+/// The last two dimensions' lower triangle, up to `diagonal` above the main one, with zeros elsewhere.
+#[operator(function, method, in_place)]
+fn tril(input: &Tensor, #[python_default(0)] diagonal: i64) -> Result<Pointwise> {
+    triangle(input, diagonal, |column, row| column.try_gt(row))
+}

@@ -1,0 +1,85 @@
+//! The operators, by family. Each is declared once, with `#[operator]`.
+
+mod activation;
+pub(crate) mod arithmetic;
+mod attention;
+mod attributes;
+mod conv;
+pub(crate) mod convert;
+mod creation;
+mod elementary;
+mod gather;
+pub(crate) mod indexing;
+mod join;
+pub(crate) mod logic;
+mod loss;
+mod matmul;
+mod norm;
+mod pooling;
+mod random;
+mod reduction;
+mod reshape;
+mod slicing;
+mod softmax;
+pub(crate) mod sorting;
+pub mod update;
+
+/// What nearly every family uses.
+mod prelude {
+    pub(crate) use std::sync::Arc;
+
+    pub(crate) use rushlight_base::shape::{self, PerDim, wrap_dim};
+    pub(crate) use rushlight_base::{Layout, bail, ensure, error};
+    pub(crate) use rushlight_cpu::Strided;
+    pub(crate) use rushlight_macros::operator;
+    pub(crate) use smallvec::{SmallVec, smallvec};
+
+    pub(crate) use crate::autograd::{Context, Grads, is_grad_enabled};
+    pub(crate) use crate::dispatch::{Primitive, Saves, Specs, apply, apply_on, row_major, write};
+    pub(crate) use crate::operator::pointwise::Compute::{self, Common, Exactly, Floating};
+    pub(crate) use crate::operator::pointwise::{Pointwise, fused, pointwise};
+    pub(crate) use crate::tensor::Data;
+    pub(crate) use crate::{DType, Device, Ints, Operand, Result, Scalar, Shape, Tensor, Tensors};
+
+    /// The dtype of `inputs`, which must all have the same one.
+    pub(crate) fn same_dtype(inputs: &[Arc<Data>]) -> Result<DType> {
+        let dtype = inputs[0].dtype;
+        match inputs.iter().find(|input| input.dtype != dtype) {
+            Some(other) => bail!(Runtime, "expected tensors of one dtype, but got {dtype} and {}", other.dtype),
+            None => Ok(dtype),
+        }
+    }
+
+    /// The dtype of `inputs`, which must all have the same floating-point one.
+    pub(crate) fn same_float(inputs: &[Arc<Data>]) -> Result<DType> {
+        floating(same_dtype(inputs)?)
+    }
+
+    pub(crate) fn floating(dtype: DType) -> Result<DType> {
+        ensure!(
+            dtype.is_floating_point(),
+            Unsupported,
+            "not implemented for {dtype}; convert to a floating-point dtype"
+        );
+        Ok(dtype)
+    }
+
+    /// The layout of the result of an operator on images: channels-last if one of `inputs` is.
+    pub(crate) fn image_layout(shape: Shape, inputs: &[Arc<Data>]) -> Layout {
+        match inputs.iter().any(|input| input.layout.suggests_channels_last()) {
+            true => Layout::channels_last(shape),
+            false => Layout::contiguous(shape),
+        }
+    }
+
+    /// The tensors of `list` that are there.
+    pub(crate) fn present<const N: usize>(list: [Option<&Tensor>; N]) -> SmallVec<[&Tensor; 6]> {
+        list.into_iter().flatten().collect()
+    }
+
+    /// The list that `present` was given, from what it gave and which were there.
+    pub(crate) fn absent_too<T, const N: usize>(present: &[T], there: [bool; N]) -> [Option<&T>; N] {
+        let mut present = present.iter();
+        there.map(|there| if there { present.next() } else { None })
+    }
+}

@@ -1,0 +1,261 @@
+//! Reductions. Without `dim` they reduce every dimension.
+
+use rushlight_base::shape::DimSet;
+use rushlight_cpu::reduce::{self, Reducer};
+
+use super::prelude::*;
+
+struct Reduce {
+    reducer: Reducer,
+    /// The input's shape, with 1 for each reduced dimension.
+    kept: Shape,
+    /// The same, without the dimensions that are dropped.
+    shape: Shape,
+    dtype: DType,
+}
+
+impl Primitive for Reduce {
+    fn name(&self) -> &'static str {
+        match self.reducer {
+            Reducer::Sum => "sum",
+            Reducer::Mean => "mean",
+            Reducer::Max => "amax",
+            Reducer::Min => "amin",
+        }
+    }
+
+    fn infer(&self, inputs: &[Arc<Data>]) -> Result<Specs> {
+        let from = inputs[0].shape();
+        let fits = self.kept.len() == from.len() && shape::broadcasts_to(&self.kept, from);
+        ensure!(fits, Runtime, "cannot reduce the shape {from:?} to {:?}", self.shape);
+        row_major(self.shape.clone(), self.dtype)
+    }
+
+    fn cpu(&self, outputs: &[Strided<'_>], inputs: &[Strided<'_>]) -> Result<()> {
+        let kept = Layout::contiguous(self.kept.clone());
+        // SAFETY: the output is row-major, and `kept` is its shape with more dimensions of size 1.
+        reduce::reduce(self.reducer, &unsafe { outputs[0].with_layout(&kept.shape, &kept.strides, 0) }, &inputs[0])
+    }
+
+    fn saves(&self, _: &dyn Fn(usize) -> bool) -> Saves {
+        if matches!(self.reducer, Reducer::Max | Reducer::Min) { Saves::EVERYTHING } else { Saves::NOTHING }
+    }
+
+    fn backward(&self, cx: &Context<'_>) -> Result<Grads> {
+        let (grad, from) = (cx.grad().try_reshape(&self.kept)?, cx.shape(0));
+        cx.each(|_| match self.reducer {
+            Reducer::Sum => grad.try_expand(from),
+            Reducer::Mean => grad.try_div(from.numel() / self.kept.numel().max(1))?.try_expand(from),
+            Reducer::Max | Reducer::Min => {
+                let input = cx.input(0)?;
+                let is_extreme =
+                    input.try_eq(&cx.output(0)?.try_reshape(&self.kept)?)?.try_bitwise_or(&input.try_isnan()?)?;
+                grad.try_div(&is_extreme.try_long()?.try_sum_to_size(&self.kept)?)?.try_keep_where(&is_extreme, 0)
+            }
+        })
+    }
+}
+
+/// The dimensions that `dim` names; all of them if it names none.
+fn chosen(input: &Tensor, dim: &Option<Ints>) -> Result<DimSet> {
+    match dim {
+        Some(dims) if !dims.is_empty() => DimSet::new(dims, input.ndim()),
+        _ => Ok((0..input.ndim()).collect()),
+    }
+}
+
+/// How many elements each result is made from.
+fn count(input: &Tensor, dims: DimSet) -> usize {
+    input.shape().iter().enumerate().filter(|&(dim, _)| dims.contains(dim)).map(|(_, size)| size).product()
+}
+
+fn reduce(reducer: Reducer, input: &Tensor, dims: DimSet, keepdim: bool, dtype: DType) -> Result<Tensor> {
+    let from = input.shape();
+    let kept: Shape = from.iter().enumerate().map(|(dim, &size)| if dims.contains(dim) { 1 } else { size }).collect();
+    let shape =
+        kept.iter().enumerate().filter(|&(dim, _)| keepdim || !dims.contains(dim)).map(|(_, &size)| size).collect();
+    apply(Reduce { reducer, kept, shape, dtype }, &[input])
+}
+
+/// The dtype of a sum.
+pub(super) fn accumulator(input: &Tensor, dtype: Option<DType>) -> DType {
+    dtype.unwrap_or_else(|| if input.dtype().is_floating_point() { input.dtype() } else { DType::I64 })
+}
+
+/// The sum. Integers and truth values give `int64`.
+#[operator(function, method)]
+fn sum(
+    input: &Tensor,
+    dim: Option<Ints>,
+    #[default(false)] keepdim: bool,
+    #[keyword] dtype: Option<DType>,
+) -> Result<Tensor> {
+    match accumulator(input, dtype) {
+        DType::Bool => reduce(Reducer::Max, &input.try_to_bool()?, chosen(input, &dim)?, keepdim, DType::Bool),
+        dtype => reduce(Reducer::Sum, input, chosen(input, &dim)?, keepdim, dtype),
+    }
+}
+
+/// The sum over the dimensions along which `size` broadcasts to the shape of `input`.
+#[operator(method)]
+fn sum_to_size(input: &Tensor, size: Ints) -> Result<Tensor> {
+    let shape = shape::from_sizes(&size)?;
+    if shape == input.shape() {
+        return Ok(input.clone());
+    }
+    let kept = std::iter::repeat_n(1, input.ndim().saturating_sub(shape.len())).chain(shape.iter().copied()).collect();
+    apply(Reduce { reducer: Reducer::Sum, kept, shape, dtype: accumulator(input, None) }, &[input])
+}
+
+fn real(dtype: DType) -> Result<DType> {
+    ensure!(dtype.is_floating_point(), Runtime, "expected a floating-point dtype, not {dtype}");
+    Ok(dtype)
+}
+
+/// The mean.
+#[operator(function, method)]
+fn mean(
+    input: &Tensor,
+    dim: Option<Ints>,
+    #[default(false)] keepdim: bool,
+    #[keyword] dtype: Option<DType>,
+) -> Result<Tensor> {
+    reduce(Reducer::Mean, input, chosen(input, &dim)?, keepdim, real(dtype.unwrap_or_else(|| input.dtype()))?)
+}
+
+fn extreme(reducer: Reducer, input: &Tensor, dim: Option<Ints>, keepdim: bool) -> Result<Tensor> {
+    let dims = chosen(input, &dim)?;
+    if count(input, dims) == 0 {
+        let kind =
+            if dim.is_some_and(|dims| !dims.is_empty()) { crate::ErrorKind::Index } else { crate::ErrorKind::Runtime };
+        return Err(crate::Error::new(
+            kind,
+            format!("cannot reduce a dimension of size 0 in the shape {:?}", input.shape()),
+        ));
+    }
+    reduce(reducer, input, dims, keepdim, input.dtype())
+}
+
+/// The greatest element, or a NaN. Ties share the gradient.
+#[operator(function, method)]
+fn amax(input: &Tensor, dim: Option<Ints>, #[default(false)] keepdim: bool) -> Result<Tensor> {
+    extreme(Reducer::Max, input, dim, keepdim)
+}
+
+/// The least element, or a NaN. Ties share the gradient.
+#[operator(function, method)]
+fn amin(input: &Tensor, dim: Option<Ints>, #[default(false)] keepdim: bool) -> Result<Tensor> {
+    extreme(Reducer::Min, input, dim, keepdim)
+}
+
+/// The greatest of all elements.
+#[operator(function, method)]
+fn max(input: &Tensor) -> Result<Tensor> {
+    amax(input, None, false)
+}
+
+/// The least of all elements.
+#[operator(function, method)]
+fn min(input: &Tensor) -> Result<Tensor> {
+    amin(input, None, false)
+}
+
+/// Whether any element is other than zero, or with `Reducer::Min` whether all are.
+fn truth(reducer: Reducer, input: &Tensor, dim: Option<Ints>, keepdim: bool) -> Result<Tensor> {
+    let dims = if dim.as_ref().is_some_and(|dims| dims.is_empty()) { DimSet::default() } else { chosen(input, &dim)? };
+    // The least of no bytes is 255, which only this comparison turns into a truth value.
+    let result = reduce(reducer, &input.try_to_bool()?, dims, keepdim, DType::U8)?.try_ne(0)?;
+    if input.dtype() == DType::U8 { result.try_byte() } else { Ok(result) }
+}
+
+/// Whether any element is other than zero.
+#[operator(function, method)]
+fn any(input: &Tensor, dim: Option<Ints>, #[default(false)] keepdim: bool) -> Result<Tensor> {
+    truth(Reducer::Max, input, dim, keepdim)
+}
+
+/// Whether every element is other than zero.
+#[operator(function, method)]
+fn all(input: &Tensor, dim: Option<Ints>, #[default(false)] keepdim: bool) -> Result<Tensor> {
+    truth(Reducer::Min, input, dim, keepdim)
+}
+
+/// The variance: the sum of squared deviations over their count less `correction`, which is 1 unless `unbiased` is
+/// false.
+#[operator(function, method)]
+fn var(
+    input: &Tensor,
+    dim: Option<Ints>,
+    unbiased: Option<bool>,
+    #[default(false)] keepdim: bool,
+    #[keyword] correction: Option<f64>,
+) -> Result<Tensor> {
+    ensure!(unbiased.is_none() || correction.is_none(), Type, "give either unbiased or correction, not both");
+    let (dims, dtype) = (chosen(input, &dim)?, real(input.dtype())?);
+    let freedom = count(input, dims) as f64 - correction.unwrap_or(if unbiased == Some(false) { 0.0 } else { 1.0 });
+    let deviations = input.try_sub(&reduce(Reducer::Mean, input, dims, true, dtype)?)?;
+    reduce(Reducer::Sum, &deviations.try_square()?, dims, keepdim, dtype)?.try_div(freedom.max(0.0))
+}
+
+/// The square root, with the subgradient zero at zero.
+fn root(input: &Tensor) -> Result<Tensor> {
+    let call = pointwise!("sqrt", SQRT in Common, input: |g, result| {
+        let is_zero = result.try_eq(0)?;
+        g.try_div(&result.try_add(result)?.try_masked_fill(&is_zero, 1)?)?.try_masked_fill(&is_zero, 0)
+    });
+    call?.run()
+}
+
+/// The standard deviation: the square root of `var`.
+#[operator(function, method, name = "std")]
+fn std_dev(
+    input: &Tensor,
+    dim: Option<Ints>,
+    unbiased: Option<bool>,
+    #[default(false)] keepdim: bool,
+    #[keyword] correction: Option<f64>,
+) -> Result<Tensor> {
+    root(&var(input, dim, unbiased, keepdim, correction)?)
+}
+
+/// The `p`-norm of the elements as one vector; without `p`, the Euclidean one.
+#[operator(function, method)]
+fn norm(
+    input: &Tensor,
+    p: Option<f64>,
+    dim: Option<Ints>,
+    #[default(false)] keepdim: bool,
+    #[keyword] dtype: Option<DType>,
+) -> Result<Tensor> {
+    real(input.dtype())?;
+    let input = input.try_to_dtype(real(dtype.unwrap_or_else(|| input.dtype()))?)?;
+    let total = |terms: &Tensor| sum(terms, dim.clone(), keepdim, Some(input.dtype()));
+    match p.unwrap_or(2.0) {
+        2.0 => root(&total(&input.try_square()?)?),
+        1.0 => total(&input.try_abs()?),
+        0.0 => total(&input.try_sign()?.try_abs()?),
+        f64::INFINITY => amax(&input.try_abs()?, dim, keepdim),
+        f64::NEG_INFINITY => amin(&input.try_abs()?, dim, keepdim),
+        p => {
+            // A power of zero has no gradient for a positive exponent below 1, and 0 is a subgradient.
+            let power = |base: &Tensor, exponent: f64| {
+                let is_zero = base.try_eq(0)?;
+                base.try_masked_fill(&is_zero, 1)?.try_pow(exponent)?.try_masked_fill(&is_zero, 0f64.powf(exponent))
+            };
+            power(&total(&power(&input.try_abs()?, p)?)?, 1.0 / p)
+        }
+    }
+}
+
+/// `log(sum(exp(input)))` without overflow. Where all terms are minus infinity, the gradient is zero.
+#[operator(function, method)]
+fn logsumexp(input: &Tensor, dim: Ints, #[default(false)] keepdim: bool) -> Result<Tensor> {
+    let input = input.try_to_dtype(Floating.dtype(&[input.into()])?)?;
+    let (dims, dtype) = (chosen(&input, &Some(dim))?, input.dtype());
+    let peak = reduce(Reducer::Max, &input.try_detach()?, dims, true, dtype)?;
+    let peak = peak.try_masked_fill(&peak.try_isinf()?, 0)?;
+    let total = reduce(Reducer::Sum, &input.try_sub(&peak)?.try_exp()?, dims, keepdim, dtype)?;
+    let is_zero = total.try_eq(0)?;
+    let logarithm = total.try_masked_fill(&is_zero, 1)?.try_log()?.try_masked_fill(&is_zero, f64::NEG_INFINITY)?;
+    logarithm.try_add(&peak.try_view_as(&total)?)
+}

@@ -1,0 +1,290 @@
+//! The tensor handle, and the snapshot of it that operators work on.
+
+use std::any::Any;
+use std::ops::Range;
+use std::sync::Arc;
+use std::sync::atomic::Ordering::Relaxed;
+use std::sync::atomic::{AtomicPtr, AtomicU64};
+
+use parking_lot::{Mutex, MutexGuard};
+use rushlight_base::{Layout, Strides};
+
+use crate::autograd::History;
+use crate::{DType, Device, Result, Shape, Storage, ensure};
+
+/// An n-dimensional array with a dtype, a device and a history.
+///
+/// A `Tensor` is a handle: `clone` gives another one to the same tensor, and [`Tensor::duplicate`] a copy of the
+/// elements. Handles can be shared between threads; operators lock the storage that they touch.
+///
+/// Each operator has a form that panics at the caller's line (`x.matmul(&y)`) and one that returns a `Result`
+/// (`x.try_matmul(&y)`). Optional arguments are set by a closure: `x.sum_with(|o| o.dim(1).keepdim(true))`. A name
+/// that ends in `_` writes in place.
+#[derive(Clone)]
+pub struct Tensor(Arc<Shared>);
+
+struct Shared {
+    state: Mutex<State>,
+    binding: Binding,
+}
+
+/// What can change while a tensor keeps its identity. Never take a second lock, or drop a tensor, while holding this.
+pub(crate) struct State {
+    pub data: Arc<Data>,
+    pub history: History,
+    pub grad: Option<Tensor>,
+}
+
+/// Where another language keeps its own object for a tensor.
+#[derive(Default)]
+pub struct Binding {
+    /// The object, while it lives.
+    pub object: AtomicPtr<()>,
+    /// What is needed to make it again, while only Rust holds the tensor.
+    pub dormant: Mutex<Option<Box<dyn Any + Send>>>,
+}
+
+/// Elements in a storage. The layout has been checked against the storage, so kernels can trust it.
+pub(crate) struct Data {
+    pub storage: Storage,
+    pub layout: Layout,
+    pub dtype: DType,
+    /// A count of writes to use in place of the storage's.
+    own_version: Option<Arc<AtomicU64>>,
+}
+
+fn check_dtype(dtype: DType) -> Result<()> {
+    let is_supported = matches!(dtype, DType::Bool | DType::U8 | DType::I64 | DType::F32 | DType::F64);
+    ensure!(is_supported, Unsupported, "{dtype} tensors are not supported; use bool, uint8, int64, float32 or float64");
+    Ok(())
+}
+
+impl Data {
+    /// New elements with arbitrary values. The layout must have no gaps.
+    #[inline]
+    pub fn allocate(layout: Layout, dtype: DType, device: Device) -> Result<Arc<Self>> {
+        check_dtype(dtype)?;
+        rushlight_base::shape::check(&layout.shape)?;
+        assert!(layout.offset == 0 && layout.span().end as usize == layout.numel() && layout.span().start == 0);
+        let storage = Storage::new(layout.numel() * dtype.size(), device)?;
+        Ok(Arc::new(Self { storage, layout, dtype, own_version: None }))
+    }
+
+    /// Other elements of the same storage.
+    #[inline]
+    pub fn view(&self, layout: Layout) -> Result<Arc<Self>> {
+        layout.check(self.storage.nbytes() / self.dtype.size())?;
+        let own_version = self.own_version.clone();
+        Ok(Arc::new(Self { storage: self.storage.clone(), layout, dtype: self.dtype, own_version }))
+    }
+
+    #[inline]
+    pub fn shape(&self) -> &Shape {
+        &self.layout.shape
+    }
+
+    #[inline]
+    pub fn device(&self) -> Device {
+        self.storage.device()
+    }
+
+    #[inline]
+    pub fn version(&self) -> &AtomicU64 {
+        self.own_version.as_deref().unwrap_or_else(|| self.storage.version())
+    }
+
+    /// The addresses that the elements lie within. Two foreign storages may share them.
+    pub fn addresses(&self) -> Range<usize> {
+        let (first, span, size) = (self.storage.first().addr(), self.layout.span(), self.dtype.size());
+        first + span.start as usize * size..first + span.end as usize * size
+    }
+
+    pub fn may_overlap(&self, other: &Self) -> bool {
+        let (ours, theirs) = (self.addresses(), other.addresses());
+        self.device() != Device::Meta && ours.start.max(theirs.start) < ours.end.min(theirs.end)
+    }
+
+    /// Whether both are the very same elements, in the same order.
+    pub fn coincides_with(&self, other: &Self) -> bool {
+        let (ours, theirs) = (&self.layout, &other.layout);
+        (self.dtype, self.addresses(), &ours.shape, &ours.strides)
+            == (other.dtype, other.addresses(), &theirs.shape, &theirs.strides)
+    }
+}
+
+impl Tensor {
+    #[inline]
+    pub(crate) fn new(data: Arc<Data>, history: History) -> Self {
+        Self(Arc::new(Shared { state: Mutex::new(State { data, history, grad: None }), binding: Binding::default() }))
+    }
+
+    /// A tensor with no history.
+    #[inline]
+    pub(crate) fn of(data: Arc<Data>) -> Self {
+        Self::new(data, History::default())
+    }
+
+    #[inline]
+    pub(crate) fn state(&self) -> MutexGuard<'_, State> {
+        self.0.state.lock()
+    }
+
+    #[inline]
+    pub(crate) fn snapshot(&self) -> Arc<Data> {
+        Arc::clone(&self.state().data)
+    }
+
+    /// A view of `storage`. The strides and the offset count elements of `dtype`; strides may be zero or negative.
+    ///
+    /// # Errors
+    /// If an element would lie outside the storage, or be misaligned.
+    pub fn from_storage(
+        storage: &Storage,
+        dtype: DType,
+        shape: &[usize],
+        strides: &[isize],
+        offset: usize,
+    ) -> Result<Self> {
+        let offset = isize::try_from(offset).unwrap_or(isize::MAX);
+        let layout = Layout { shape: shape.into(), strides: Strides::from_slice(strides), offset };
+        check_dtype(dtype)?;
+        layout.check(storage.nbytes() / dtype.size())?;
+        let is_aligned = storage.first().addr().is_multiple_of(dtype.size());
+        ensure!(is_aligned, Value, "the memory at {:?} is not aligned for {dtype}; use a copy", storage.first());
+        Ok(Self::of(Arc::new(Data { storage: storage.clone(), layout, dtype, own_version: None })))
+    }
+
+    /// The storage that this tensor views.
+    pub fn storage(&self) -> Storage {
+        self.state().data.storage.clone()
+    }
+
+    /// The size of each dimension.
+    #[inline]
+    pub fn shape(&self) -> Shape {
+        self.state().data.shape().clone()
+    }
+
+    /// The sizes of a tensor that is known to have `N` dimensions: `let [batch, time, width] = x.dims();`.
+    ///
+    /// # Panics
+    /// If it has another number.
+    #[track_caller]
+    pub fn dims<const N: usize>(&self) -> [usize; N] {
+        let shape = self.shape();
+        let sizes = <[usize; N]>::try_from(&shape[..]);
+        crate::or_panic(
+            sizes.map_err(|_| crate::error!(Runtime, "dims: expected {N} dimensions, not the shape {shape:?}")),
+        )
+    }
+
+    /// The step, in elements, along each dimension.
+    pub fn strides(&self) -> Vec<isize> {
+        self.state().data.layout.strides.to_vec()
+    }
+
+    /// The position in the storage, in elements, of the element whose indices are all zero.
+    pub fn storage_offset(&self) -> usize {
+        self.state().data.layout.offset.max(0) as usize
+    }
+
+    /// The number of dimensions.
+    #[inline]
+    pub fn ndim(&self) -> usize {
+        self.state().data.layout.ndim()
+    }
+
+    /// The number of elements.
+    #[inline]
+    pub fn numel(&self) -> usize {
+        self.state().data.layout.numel()
+    }
+
+    /// The type of the elements.
+    #[inline]
+    pub fn dtype(&self) -> DType {
+        self.state().data.dtype
+    }
+
+    /// Where the elements are.
+    #[inline]
+    pub fn device(&self) -> Device {
+        self.state().data.device()
+    }
+
+    /// How often the elements were written in place, through this tensor or a view of it.
+    pub fn version(&self) -> u64 {
+        self.state().data.version().load(Relaxed)
+    }
+
+    /// Whether both are handles to one tensor.
+    #[inline]
+    pub fn is_same(&self, other: &Self) -> bool {
+        Arc::ptr_eq(&self.0, &other.0)
+    }
+
+    /// A number that no other living tensor has.
+    #[inline]
+    pub fn id(&self) -> usize {
+        Arc::as_ptr(&self.0).addr()
+    }
+
+    /// The same elements with no history. Unlike writes through [`Tensor::detach`], writes through this go unnoticed by
+    /// autograd's checks.
+    pub fn data(&self) -> Self {
+        let data = self.snapshot();
+        let (storage, layout) = (data.storage.clone(), data.layout.clone());
+        Self::of(Arc::new(Data { storage, layout, dtype: data.dtype, own_version: Some(Arc::default()) }))
+    }
+
+    /// Makes this tensor view the elements of `source`, with its shape, dtype and device, for all of its handles.
+    ///
+    /// # Errors
+    /// If this tensor requires a gradient and `source` is not floating-point.
+    pub fn set_data(&self, source: &Self) -> Result<()> {
+        let data = source.snapshot();
+        let can_have_grad = data.dtype.is_floating_point() || !self.requires_grad();
+        ensure!(
+            can_have_grad,
+            Runtime,
+            "the data of a tensor that requires a gradient must be floating-point, not {}",
+            data.dtype
+        );
+        // A counter of its own would hide this tensor's later writes from graphs that saved the source, and the reverse.
+        let data = match data.own_version {
+            Some(_) => Arc::new(Data {
+                storage: data.storage.clone(),
+                layout: data.layout.clone(),
+                dtype: data.dtype,
+                own_version: None,
+            }),
+            None => data,
+        };
+        let _old = {
+            let mut state = self.state();
+            (state.history.forget_data(), std::mem::replace(&mut state.data, data))
+        };
+        Ok(())
+    }
+
+    /// The elements without history, and whether nothing else can reach them, so that they may be overwritten.
+    pub(crate) fn into_detached(self) -> (Self, bool) {
+        let data = self.snapshot();
+        drop(self);
+        let fills_storage = data.layout.is_dense() && data.layout.numel() * data.dtype.size() == data.storage.nbytes();
+        let is_exclusive = Arc::strong_count(&data) == 1 && data.storage.is_exclusive() && fills_storage;
+        (Self::of(data), is_exclusive)
+    }
+
+    #[doc(hidden)]
+    #[inline]
+    pub fn binding(&self) -> &Binding {
+        &self.0.binding
+    }
+
+    #[doc(hidden)]
+    #[inline]
+    pub fn is_only_handle(&self) -> bool {
+        Arc::strong_count(&self.0) == 1
+    }
+}

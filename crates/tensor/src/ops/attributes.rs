@@ -1,6 +1,7 @@
-//! Python's ways to ask about a tensor. Rust has plain methods for these.
+//! Python's ways to ask about a tensor and to convert it. Rust has plain methods for these.
 
 use super::prelude::*;
+use crate::MemoryFormat;
 
 /// The size of each dimension.
 #[operator(property, name = "shape", python_only)]
@@ -121,4 +122,43 @@ fn item(input: &Tensor) -> Result<Scalar> {
 #[operator(method, python_only)]
 fn requires_grad_(input: &Tensor, #[default(true)] requires_grad: bool) -> Result<()> {
     input.set_requires_grad(requires_grad)
+}
+
+/// `input` with the given device, dtype and memory format: itself if it has them and `copy` is not set.
+#[operator(method, name = "to", python_only)]
+fn to_device_and_dtype(
+    input: &Tensor,
+    device: Option<Device>,
+    dtype: Option<DType>,
+    #[default(false)] non_blocking: bool,
+    #[default(false)] copy: bool,
+    #[keyword] memory_format: Option<MemoryFormat>,
+) -> Result<Tensor> {
+    // On the CPU no copy is asynchronous.
+    let _ = non_blocking;
+    input.try_convert_with(|o| o.device(device).dtype(dtype).copy(copy).memory_format(memory_format))
+}
+
+/// `input` with the given dtype.
+#[operator(method, name = "to", python_only)]
+fn to_dtype_alone(
+    input: &Tensor,
+    dtype: DType,
+    #[default(false)] non_blocking: bool,
+    #[default(false)] copy: bool,
+    #[keyword] memory_format: Option<MemoryFormat>,
+) -> Result<Tensor> {
+    to_device_and_dtype(input, None, Some(dtype), non_blocking, copy, memory_format)
+}
+
+/// `input` with the device and dtype of `other`.
+#[operator(method, name = "to", python_only)]
+fn to_other(
+    input: &Tensor,
+    other: &Tensor,
+    #[default(false)] non_blocking: bool,
+    #[default(false)] copy: bool,
+    #[keyword] memory_format: Option<MemoryFormat>,
+) -> Result<Tensor> {
+    to_device_and_dtype(input, Some(other.device()), Some(other.dtype()), non_blocking, copy, memory_format)
 }

@@ -20,11 +20,40 @@ pub struct Slot {
     pub step: f64,
 }
 
+fn check(update: &Update) -> Result<()> {
+    let not_negative = |name: &str, value: f64| {
+        ensure!(value >= 0.0, Value, "invalid {name}: {value}; it must not be negative");
+        Ok(())
+    };
+    not_negative("learning rate", update.lr)?;
+    not_negative("weight_decay", update.weight_decay)?;
+    match update.rule {
+        Rule::Sgd { momentum, dampening, nesterov } => {
+            let is_consistent = !nesterov || (momentum > 0.0 && dampening == 0.0);
+            ensure!(
+                is_consistent,
+                Value,
+                "Nesterov momentum needs a momentum and no dampening, not {momentum} and {dampening}"
+            );
+            not_negative("momentum", momentum)
+        }
+        Rule::Adam { betas, eps, .. } => {
+            ensure!(
+                betas.iter().all(|beta| (0.0..1.0).contains(beta)),
+                Value,
+                "invalid betas: {betas:?}; each must be in [0, 1)"
+            );
+            not_negative("eps", eps)
+        }
+    }
+}
+
 /// Updates each slot's parameter and state.
 ///
 /// # Errors
 /// If a slot's tensors differ in shape, dtype or device, or its state is not the rule's. Nothing has changed then.
 pub fn step(update: &Update, slots: &[Slot]) -> Result<()> {
+    check(update)?;
     let states = match update.rule {
         Rule::Sgd { .. } => 0..=1,
         Rule::Adam { .. } => 2..=3,

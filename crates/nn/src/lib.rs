@@ -1,0 +1,15 @@
+//! What Rushlight builds from tensors: modules, optimizers and weight files.
+//!
+//! This crate is internal. Programs depend on `rushlight`.
+
+// `derive(Module)` names its items through the public crate.
+extern crate self as rushlight;
+
+pub mod nn;
+pub mod optim;
+pub mod safetensors;
+
+use rushlight_tensor::Tensor;
+
+/// Tensors by name: a module's weights and buffers, or an optimizer's state.
+pub type StateDict = std::collections::BTreeMap<String, Tensor>;

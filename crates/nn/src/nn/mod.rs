@@ -1,0 +1,24 @@
+//! Modules and layers.
+
+mod call;
+mod container;
+mod conv;
+mod field;
+pub mod init;
+mod linear;
+mod module;
+mod norm;
+mod stateless;
+pub mod utils;
+
+pub use call::{Layer, enter};
+pub use container::Sequential;
+pub use conv::{Conv1d, Conv2d, ConvOptions};
+pub use field::{Buffer, Field, Mode, Parameter, Visitor};
+pub use linear::{Embedding, Linear};
+pub use module::Module;
+pub use norm::{BatchNorm1d, BatchNorm2d, LayerNorm, RMSNorm};
+pub use rushlight_macros::Module;
+pub use stateless::{
+    AdaptiveAvgPool2d, AvgPool2d, Dropout, Flatten, GELU, Identity, LeakyReLU, MaxPool2d, ReLU, SiLU, Sigmoid, Tanh,
+};

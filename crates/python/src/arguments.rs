@@ -1,0 +1,193 @@
+//! Matching Python arguments to an operator's parameters, by PyTorch's rules.
+
+use pyo3::intern;
+use pyo3::prelude::*;
+use pyo3::types::{PyInt, PyList, PyString, PyTuple};
+use rushlight_tensor::operator::registry::{Kind, Parameter, Value};
+use rushlight_tensor::{Error, ErrorKind, Ints, Scalar};
+use smallvec::SmallVec;
+
+use crate::entry::Fallible;
+use crate::handles::Generator;
+use crate::object::{Class, tensor_in};
+use crate::values;
+
+/// A call's arguments.
+pub(crate) struct Arguments<'a, 'py> {
+    /// The tensor whose method is called.
+    pub receiver: Option<&'a Bound<'py, PyAny>>,
+    pub positional: &'a [Bound<'py, PyAny>],
+    pub names: &'a [Bound<'py, PyAny>],
+    pub named: &'a [Bound<'py, PyAny>],
+}
+
+/// Why arguments do not fit. It becomes text only if no overload fits.
+pub(crate) enum Mismatch<'a, 'py> {
+    TooMany(usize),
+    Unknown(&'a Bound<'py, PyAny>),
+    Twice(&'static str),
+    Missing(&'static str),
+    Wrong(Parameter, &'a Bound<'py, PyAny>),
+}
+
+pub(crate) type Values<'a> = SmallVec<[Value<'a>; 8]>;
+
+impl<'a, 'py> Arguments<'a, 'py> {
+    /// Pushes a value for each of `parameters`, or says why it cannot.
+    #[inline]
+    pub fn bind(
+        &self,
+        parameters: &[Parameter],
+        values: &mut Values<'a>,
+        class: &mut Class,
+    ) -> Fallible<Option<Mismatch<'a, 'py>>> {
+        let first = usize::from(self.receiver.is_some());
+        let room = parameters[first..].iter().take_while(|parameter| !parameter.keyword).count();
+        // `x.view(2, 3)`: a lone list of integers may be spread out.
+        let is_spread = room == 1 && parameters[first].kind == Kind::Ints && self.positional.len() > 1;
+        if self.positional.len() > room && !is_spread {
+            return Ok(Some(Mismatch::TooMany(room)));
+        }
+        let mut given: SmallVec<[Option<&'a Bound<'py, PyAny>>; 10]> =
+            self.receiver.into_iter().chain(self.positional.iter().take(room)).map(Some).collect();
+        given.resize(parameters.len(), None);
+        for (name, value) in self.names.iter().zip(self.named) {
+            let text = name.cast::<PyString>().map_err(PyErr::from)?.to_str()?;
+            let is_called = |parameter: &Parameter| {
+                parameter.name == text || matches!((parameter.name, text), ("dim", "axis") | ("keepdim", "keepdims"))
+            };
+            let Some(position) = parameters.iter().position(is_called) else {
+                return Ok(Some(Mismatch::Unknown(name)));
+            };
+            if given[position].replace(value).is_some() {
+                return Ok(Some(Mismatch::Twice(parameters[position].name)));
+            }
+        }
+        for (position, (parameter, given)) in parameters.iter().zip(given).enumerate() {
+            values.push(match given {
+                None if parameter.default.is_none() => return Ok(Some(Mismatch::Missing(parameter.name))),
+                None => Value::Absent,
+                Some(value) if value.is_none() && parameter.default == Some("None") => Value::Absent,
+                Some(_) if is_spread && position == first => match ints(self.positional.iter().cloned())? {
+                    Some(ints) => Value::Ints(ints),
+                    None => {
+                        let culprit = self.positional.iter().find(|value| !matches!(integer(value), Ok(Some(_))));
+                        return Ok(Some(Mismatch::Wrong(*parameter, culprit.unwrap_or(&self.positional[0]))));
+                    }
+                },
+                Some(value) => match convert(parameter.kind, value, class)? {
+                    Some(value) => value,
+                    None => return Ok(Some(Mismatch::Wrong(*parameter, value))),
+                },
+            });
+        }
+        Ok(None)
+    }
+}
+
+impl Mismatch<'_, '_> {
+    pub fn into_error(self) -> Error {
+        let message = match self {
+            Self::TooMany(room) => format!("takes at most {room} positional arguments"),
+            Self::Unknown(name) => format!("got an unexpected keyword argument '{name}'"),
+            Self::Twice(name) => format!("got two values for argument '{name}'"),
+            Self::Missing(name) => format!("argument '{name}' is missing"),
+            Self::Wrong(Parameter { name, kind: Kind::Choice(_, names), .. }, value)
+                if value.is_instance_of::<PyString>() =>
+            {
+                return Error::new(
+                    ErrorKind::Value,
+                    format!("argument '{name}' must be one of {names:?}, not {value:?}"),
+                );
+            }
+            Self::Wrong(parameter, value) => {
+                format!("argument '{}' must be {}, not {}", parameter.name, wording(parameter.kind), type_name(value))
+            }
+        };
+        Error::new(ErrorKind::Type, message)
+    }
+}
+
+pub(crate) fn type_name(value: &Bound<'_, PyAny>) -> String {
+    value.get_type().name().map_or_else(|_| "that".into(), |name| name.to_string())
+}
+
+fn wording(kind: Kind) -> &'static str {
+    match kind {
+        Kind::Tensor => "a Tensor",
+        Kind::Tensors => "a list or tuple of Tensors",
+        Kind::Operand => "a Tensor or a number",
+        Kind::Scalar | Kind::Float => "a number",
+        Kind::Int => "an int",
+        Kind::Bool => "a bool",
+        Kind::Ints => "an int, or a list or tuple of ints",
+        Kind::DType => "a dtype",
+        Kind::Device => "a device",
+        Kind::Generator => "a Generator",
+        Kind::Choice("MemoryFormat", _) => "a memory_format",
+        Kind::Choice(..) => "a str",
+    }
+}
+
+/// A number, or a tensor's only one if taking it loses no gradient.
+fn number(value: &Bound<'_, PyAny>) -> Fallible<Option<Scalar>> {
+    match tensor_in(value) {
+        Some(tensor) if tensor.ndim() == 0 && !tensor.requires_grad() => Ok(Some(tensor.to_scalar()?)),
+        Some(_) => Ok(None),
+        None if is_list(value) => Ok(None),
+        None => Ok(values::scalar(value)?),
+    }
+}
+
+#[inline]
+pub(crate) fn integer(value: &Bound<'_, PyAny>) -> Fallible<Option<i64>> {
+    if let Some(value) = value.cast_exact::<PyInt>().ok().and_then(|value| value.extract().ok()) {
+        return Ok(Some(value));
+    }
+    Ok(if let Some(Scalar::Int(value)) = number(value)? { Some(value) } else { None })
+}
+
+fn ints<'py>(items: impl Iterator<Item = Bound<'py, PyAny>>) -> Fallible<Option<Ints>> {
+    items.map(|item| integer(&item)).collect()
+}
+
+#[inline]
+pub(crate) fn is_list(value: &Bound<'_, PyAny>) -> bool {
+    value.is_instance_of::<PyTuple>() || value.is_instance_of::<PyList>()
+}
+
+/// The items of a list or a tuple.
+fn items<'py>(value: &Bound<'py, PyAny>) -> Option<impl Iterator<Item = Bound<'py, PyAny>>> {
+    let (tuple, list) = (value.cast::<PyTuple>().ok(), value.cast::<PyList>().ok());
+    is_list(value).then(|| tuple.into_iter().flatten().chain(list.into_iter().flatten()))
+}
+
+#[inline]
+pub(crate) fn convert<'a>(kind: Kind, value: &'a Bound<'_, PyAny>, class: &mut Class) -> Fallible<Option<Value<'a>>> {
+    Ok(match kind {
+        Kind::Tensor => class.note(value).map(Value::Tensor),
+        Kind::Operand => match class.note(value) {
+            Some(tensor) => Some(Value::Tensor(tensor)),
+            None => values::scalar(value)?.map(Value::Scalar),
+        },
+        Kind::Tensors => items(value)
+            .and_then(|items| items.map(|item| class.note(&item).cloned()).collect::<Option<_>>())
+            .map(Value::Tensors),
+        Kind::Scalar | Kind::Float => number(value)?.map(Value::Scalar),
+        Kind::Int => integer(value)?.map(|value| Value::Scalar(value.into())),
+        Kind::Bool => value.extract::<bool>().ok().map(|value| Value::Scalar(value.into())),
+        Kind::Ints => match items(value) {
+            Some(items) => ints(items)?.map(Value::Ints),
+            None => integer(value)?.map(|value| Value::Ints(value.into())),
+        },
+        Kind::DType => values::dtype(value).map(Value::DType),
+        Kind::Device => values::device(value)?.map(Value::Device),
+        Kind::Generator => value.cast::<Generator>().ok().map(|generator| Value::Generator(generator.get().0.clone())),
+        Kind::Choice(_, names) => {
+            let is_format = value.get_type().is(&values::known().memory_format);
+            let name = if is_format { value.getattr(intern!(value.py(), "_name"))? } else { value.clone() };
+            let name = name.cast::<PyString>().ok().and_then(|name| name.to_str().ok());
+            name.and_then(|name| names.iter().position(|&known| known == name)).map(Value::Choice)
+        }
+    })
+}

@@ -1,0 +1,44 @@
+//! The Python extension, `rushlight._C`. Operators come from the tensor crate's registry; nothing here is per operator.
+
+mod arguments;
+mod autograd;
+mod entry;
+mod exchange;
+mod function;
+mod handles;
+mod object;
+mod operators;
+mod slots;
+mod support;
+mod values;
+
+use pyo3::prelude::*;
+
+#[pymodule(name = "_C", gil_used = true)]
+fn extension(module: &Bound<'_, PyModule>) -> PyResult<()> {
+    rushlight_tensor::dispatch::around_long_kernels(entry::without_the_gil);
+    values::load(module.py())?;
+    let tensor_type = object::create_type(module.py())?;
+    operators::install(module, &tensor_type)?;
+    module.add("Tensor", tensor_type)?;
+    module.add("version", env!("CARGO_PKG_VERSION"))?;
+    for register in [
+        autograd::register,
+        exchange::register,
+        function::register,
+        handles::register,
+        object::register,
+        support::register,
+    ] {
+        register(module)?;
+    }
+    Ok(())
+}
+
+/// Adds `#[pyfunction]`s to a module.
+macro_rules! add_functions {
+    ($module:ident: $($function:ident),* $(,)?) => {
+        $($module.add_function(wrap_pyfunction!($function, $module)?)?;)*
+    };
+}
+pub(crate) use add_functions;

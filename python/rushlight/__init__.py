@@ -1,0 +1,54 @@
+"""A deep-learning training framework with PyTorch's interface: ``import rushlight as torch``."""
+
+from math import e, inf, nan, pi
+
+from . import _C, _functions, _tensor, _types, autograd, cpu, cuda, nn, optim, safetensors
+from ._C import (
+    Generator,
+    Tensor,
+    UntypedStorage,
+    default_generator,
+    get_default_device,
+    get_default_dtype,
+    get_num_threads,
+    is_grad_enabled,
+    promote_types,
+    set_default_dtype,
+    set_num_threads,
+)
+from ._creation import as_tensor, from_numpy, is_tensor, set_default_device, tensor
+from ._functions import *  # noqa: F403
+from ._random import get_rng_state, initial_seed, manual_seed, seed, set_rng_state
+from ._types import (
+    OutOfMemoryError,
+    Size,
+    channels_last,
+    contiguous_format,
+    device,
+    dtype,
+    memory_format,
+    preserve_format,
+)
+from ._version import Version as _Version
+from .autograd import enable_grad, no_grad, set_grad_enabled
+
+#: The PyTorch release whose interface this tracks. Rushlight's own version is in the package metadata.
+__version__ = _Version("2.16.0+rushlight")
+
+_tensor.install()
+
+bool = _types.DTYPES["bool"]
+uint8 = _types.DTYPES["uint8"]
+uint16 = _types.DTYPES["uint16"]
+uint32 = _types.DTYPES["uint32"]
+uint64 = _types.DTYPES["uint64"]
+int8 = _types.DTYPES["int8"]
+int16 = short = _types.DTYPES["int16"]
+int32 = int = _types.DTYPES["int32"]
+int64 = long = _types.DTYPES["int64"]
+float16 = half = _types.DTYPES["float16"]
+bfloat16 = _types.DTYPES["bfloat16"]
+float32 = float = _types.DTYPES["float32"]
+float64 = double = _types.DTYPES["float64"]
+complex64 = cfloat = _types.DTYPES["complex64"]
+complex128 = cdouble = _types.DTYPES["complex128"]

@@ -1,0 +1,82 @@
+"""Tensors from Python and NumPy data."""
+
+import sys
+from typing import Any, TypeGuard
+
+from . import _C, _functions, _types
+from ._C import Tensor
+
+DeviceLike = _types.device | str | int
+
+
+def _is_array(data: object) -> bool:
+    # A program that has not imported NumPy has no arrays, and need not pay for the import.
+    return "numpy" in sys.modules and isinstance(data, sys.modules["numpy"].ndarray)
+
+
+def _share(array: Any) -> Tensor | None:
+    return _C.from_buffer(array) if array.dtype.kind in "biuf" and array.dtype.isnative else None
+
+
+def from_numpy(ndarray: Any) -> Tensor:
+    """A tensor that shares the memory of a NumPy array. If the array is read-only, so is the tensor."""
+    if not _is_array(ndarray):
+        raise TypeError(f"from_numpy: expected a numpy.ndarray, not {type(ndarray).__name__}")
+    shared = _share(ndarray)
+    if shared is not None:
+        return shared
+    if ndarray.dtype.name not in ("bool", "uint8", "int64", "float32", "float64"):
+        raise TypeError(
+            f"from_numpy: the dtype {ndarray.dtype} is not supported; use bool, uint8, int64, float32 or float64"
+        )
+    raise ValueError(
+        f"from_numpy: an array of {ndarray.dtype.str} with strides {ndarray.strides} is byte-swapped or misaligned; use tensor()"
+    )
+
+
+def _convert(data: Any, dtype: _types.dtype | None, device: DeviceLike | None, copy: bool) -> Tensor:
+    if isinstance(data, Tensor):
+        return data.to(device, dtype, copy=copy)
+    source = _share(data) if _is_array(data) else None
+    if source is None:
+        source, copy = _C.from_nested(data, dtype), False
+    return source.to(_C.get_default_device() if device is None else device, dtype, copy=copy)
+
+
+def tensor(
+    data: Any, *, dtype: _types.dtype | None = None, device: DeviceLike | None = None, requires_grad: bool = False
+) -> Tensor:
+    """A leaf with a copy of a number, an array, a tensor, or nested sequences of those."""
+    return _convert(data.detach() if isinstance(data, Tensor) else data, dtype, device, copy=True).requires_grad_(
+        requires_grad
+    )
+
+
+def as_tensor(data: Any, dtype: _types.dtype | None = None, device: DeviceLike | None = None) -> Tensor:
+    """As ``tensor``, but it shares the memory of an array or tensor, and keeps a tensor's history, where it can."""
+    return _convert(data, dtype, device, copy=False)
+
+
+def as_operand(data: Any) -> Tensor:
+    """An array or a list that stands beside a tensor, or in its subscript."""
+    is_integer_array = _is_array(data) and data.dtype.kind in "iu" and data.dtype.name != "uint8"
+    return _convert(data, _types.DTYPES["int64"] if is_integer_array else None, "cpu", copy=False)
+
+
+def construct(*args: Any, device: DeviceLike | None = None) -> Tensor:
+    """What ``Tensor(...)`` makes: the given sizes with arbitrary values, or the given data in the default dtype."""
+    if len(args) != 1 or isinstance(args[0], int | _types.Size):
+        return _functions.empty(*(args or [0]), device=device)
+    if isinstance(args[0], Tensor):
+        return args[0].to(device)
+    return _convert(args[0], _C.get_default_dtype(), device, copy=False)
+
+
+def is_tensor(obj: object) -> TypeGuard[Tensor]:
+    """Whether ``obj`` is a tensor."""
+    return isinstance(obj, Tensor)
+
+
+def set_default_device(device: DeviceLike | None) -> None:
+    """Sets the device of new tensors on this thread."""
+    _C.replace_default_device("cpu" if device is None else device)

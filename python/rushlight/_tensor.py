@@ -1,0 +1,245 @@
+"""The methods of ``Tensor`` that are not operators. ``install`` adds them to the class."""
+
+import copy
+import itertools
+from collections.abc import Iterator, Sequence
+from typing import Any, TypeVar
+
+from . import _C, _creation, _functions, _types, autograd
+from ._C import Tensor, UntypedStorage
+
+T = TypeVar("T", bound=Tensor)
+
+
+def backward(
+    self: Tensor,
+    gradient: Tensor | None = None,
+    retain_graph: bool | None = None,
+    create_graph: bool = False,
+    inputs: Tensor | Sequence[Tensor] | None = None,
+) -> None:
+    """Adds the gradient of this tensor to ``grad`` of each leaf that it depends on."""
+    autograd.backward(self, [gradient], retain_graph, create_graph, inputs=inputs)
+
+
+def tolist(self: Tensor) -> Any:
+    """The elements as nested lists, or as a number if there are no dimensions."""
+    return _C.to_nested(self)
+
+
+class _Exported:
+    """What NumPy makes an array from, and then holds to keep the memory alive."""
+
+    def __init__(self, tensor: Tensor) -> None:
+        self.storage = tensor.untyped_storage()
+        dtype = tensor.dtype
+        kind = (
+            "f"
+            if dtype.is_floating_point
+            else "b"
+            if dtype is _types.DTYPES["bool"]
+            else "i"
+            if dtype.is_signed
+            else "u"
+        )
+        self.__array_interface__ = {
+            "version": 3,
+            "shape": tuple(tensor.shape),
+            "strides": tuple(step * dtype.itemsize for step in tensor.stride()),
+            "typestr": f"<{kind}{dtype.itemsize}",
+            "data": (tensor.data_ptr() or self.storage.data_ptr(), not self.storage._is_writable),
+        }
+
+
+def numpy(self: Tensor, *, force: bool = False) -> Any:
+    """A NumPy array that shares this tensor's memory. Without ``force``, the tensor must not require a gradient."""
+    import numpy
+
+    if self.requires_grad and _C.is_grad_enabled() and not force:
+        raise RuntimeError("Can't call numpy() on Tensor that requires grad. Use tensor.detach().numpy() instead.")
+    if self.device.type != "cpu" and not force:
+        raise TypeError(f"numpy: a tensor on {self.device} has no memory that NumPy can share")
+    return numpy.asarray(_Exported(self.detach().cpu()))
+
+
+def __array__(self: Tensor, dtype: Any = None, copy: bool | None = None) -> Any:
+    array = numpy(self)
+    if copy is False and dtype is not None and array.dtype != dtype:
+        raise ValueError(f"a {self.dtype} tensor cannot become a {dtype} array without a copy")
+    return array.astype(array.dtype if dtype is None else dtype, copy=bool(copy))
+
+
+def untyped_storage(self: Tensor) -> UntypedStorage:
+    """The storage that this tensor views."""
+    return _C.storage_of(self)
+
+
+def set_(
+    self: T,
+    source: Tensor | UntypedStorage,
+    storage_offset: int = 0,
+    size: Sequence[int] | None = None,
+    stride: Sequence[int] | None = None,
+) -> T:
+    """Makes this tensor view ``source``: the elements of a tensor, or a storage with the given layout."""
+    if _C.is_grad_enabled() and (self.requires_grad or (isinstance(source, Tensor) and source.requires_grad)):
+        raise RuntimeError("set_: it has no gradient, but a tensor requires one; do it under no_grad")
+    if isinstance(source, Tensor) and source.dtype is not self.dtype:
+        raise RuntimeError(f"set_: a {self.dtype} tensor cannot view a {source.dtype} one")
+    if not isinstance(source, Tensor) or size is not None:
+        storage = source.untyped_storage() if isinstance(source, Tensor) else source
+        size = [storage.nbytes() // self.dtype.itemsize - storage_offset] if size is None else size
+        row_major = _functions.empty(size, device="meta").stride()
+        if storage_offset < 0:
+            raise RuntimeError(f"set_: the offset {storage_offset} is negative")
+        source = _C.from_storage(storage, self.dtype, size, stride or row_major, storage_offset)
+    self.data = source
+    return self
+
+
+def new_tensor(
+    self: Tensor,
+    data: Any,
+    *,
+    dtype: _types.dtype | None = None,
+    device: _creation.DeviceLike | None = None,
+    requires_grad: bool = False,
+) -> Tensor:
+    """A leaf with a copy of ``data``, and the dtype and device of this tensor."""
+    return _creation.tensor(
+        data, dtype=dtype or self.dtype, device=self.device if device is None else device, requires_grad=requires_grad
+    )
+
+
+def as_subclass(self: Tensor, cls: type[T]) -> T:
+    """A view of this tensor, with its history, as an object of ``cls``."""
+    return _C.view_as_subclass(cls, self)
+
+
+def _make_subclass(cls: type[T], data: Tensor, require_grad: bool = False) -> T:
+    return _C.make_subclass(cls, data, require_grad)
+
+
+def __init_subclass__(cls: type[Tensor]) -> None:
+    for protocol in ("__torch_function__", "__torch_dispatch__"):
+        if protocol in vars(cls):
+            raise NotImplementedError(f"{cls.__name__} defines {protocol}, which Rushlight does not support")
+
+
+def __len__(self: Tensor) -> int:
+    if self.ndim == 0:
+        raise TypeError("len() of a 0-d tensor")
+    return self.size(0)
+
+
+def __iter__(self: Tensor) -> Iterator[Tensor]:
+    if self.ndim == 0:
+        raise TypeError("iteration over a 0-d tensor")
+    # In runs, so that a long tensor's views are not all made at once.
+    runs = self.split(1 << 16) if len(self) > 1 << 16 else [self]
+    return itertools.chain.from_iterable(run.unbind(0) for run in runs)
+
+
+def __reversed__(self: Tensor) -> Tensor:
+    return self.flip(0)
+
+
+def __contains__(self: Tensor, element: Tensor | float) -> bool:
+    return bool(self.eq(element).any())
+
+
+def __bool__(self: Tensor) -> bool:
+    if self.numel() != 1:
+        raise RuntimeError(f"Boolean value of Tensor of shape {list(self.shape)} is ambiguous; use any() or all()")
+    return bool(self.item())
+
+
+def _only_element(tensor: Tensor) -> Any:
+    if tensor.numel() != 1:
+        raise ValueError(
+            f"only one element tensors can be converted to Python scalars, not one of shape {list(tensor.shape)}"
+        )
+    return tensor.item()
+
+
+def __float__(self: Tensor) -> float:
+    return float(_only_element(self))
+
+
+def __int__(self: Tensor) -> int:
+    return int(_only_element(self))
+
+
+def __index__(self: Tensor) -> int:
+    if self.numel() != 1 or self.is_floating_point():
+        raise TypeError("only integer tensors of a single element can be converted to an index")
+    return int(self.item())
+
+
+def __pos__(self: T) -> T:
+    return self
+
+
+def __repr__(self: Tensor) -> str:
+    text = _C.describe(self)
+    name = type(self).__name__
+    return (
+        text if type(self) is Tensor else name + text.removeprefix("tensor").replace("\n      ", "\n" + " " * len(name))
+    )
+
+
+def __format__(self: Tensor, format_spec: str) -> str:
+    is_number = self.ndim == 0 and self.device.type != "meta"
+    return format(self.item(), format_spec) if is_number else object.__format__(self, format_spec)
+
+
+def __deepcopy__(self: T, memo: dict[int, Any]) -> T:
+    if not self.is_leaf:
+        raise RuntimeError("only tensors that are graph leaves support the deepcopy protocol; use detach()")
+    result = memo[id(self)] = _make_subclass(type(self), self.detach().clone(), self.requires_grad)
+    result.grad = copy.deepcopy(self.grad, memo)
+    vars(result).update(copy.deepcopy(vars(self), memo))
+    return result
+
+
+def __copy__(self: T) -> T:
+    result = _make_subclass(type(self), self, self.requires_grad)
+    vars(result).update(vars(self))
+    return result
+
+
+def __reduce_ex__(self: Tensor, protocol: Any) -> tuple[Any, ...]:
+    data = None if self.device.type == "meta" else _C.to_bytes(self)
+    return rebuild_v1, (type(self), data, self.dtype, tuple(self.shape), self.requires_grad), vars(self) or None
+
+
+def rebuild_v1(cls: type[T], data: bytes | None, dtype: _types.dtype, shape: tuple[int, ...], requires_grad: bool) -> T:
+    """Unpickles a tensor. Pickles name this function, so its place and its arguments must not change."""
+    values = _functions.empty(shape, dtype=dtype, device="meta") if data is None else _C.from_bytes(data, dtype, shape)
+    return _make_subclass(cls, values, requires_grad)
+
+
+def install() -> None:
+    methods = [backward, tolist, numpy, untyped_storage, set_, new_tensor, as_subclass]
+    methods += [__array__, __len__, __iter__, __reversed__, __contains__, __bool__, __float__, __int__, __index__]
+    methods += [__pos__, __repr__, __format__, __deepcopy__, __copy__, __reduce_ex__]
+    members: dict[str, object] = {method.__name__: method for method in methods}  # type: ignore[attr-defined]
+    members.update(
+        requires_grad=property(
+            _C.requires_grad, _C.set_requires_grad, doc="Whether a backward pass computes its gradient."
+        ),
+        data=property(
+            _C.data, _C.set_data, doc="The same elements without history, whose writes autograd does not notice."
+        ),
+        grad_fn=property(_C.grad_fn, doc="The recorded call that made this tensor."),
+        _base=property(_C.base),
+        is_cpu=property(lambda self: self.device.type == "cpu"),
+        is_meta=property(lambda self: self.device.type == "meta"),
+        is_cuda=property(lambda self: self.device.type == "cuda"),
+        _make_subclass=staticmethod(_make_subclass),
+        __init_subclass__=classmethod(__init_subclass__),
+        # Has NumPy leave `array + tensor` to the tensor.
+        __array_priority__=1000,
+    )
+    for name, member in members.items():
+        setattr(Tensor, name, member)

@@ -1,0 +1,158 @@
+"""The small value types. The extension imports this while it loads, so it imports the extension only inside calls."""
+
+from __future__ import annotations
+
+import math
+import threading
+from collections.abc import Callable, Iterable
+from typing import TYPE_CHECKING, Any, NamedTuple, Self, SupportsIndex, overload
+
+if TYPE_CHECKING:
+    from ._C import Tensor
+
+
+class OutOfMemoryError(RuntimeError):
+    """An allocation could not be met."""
+
+    __module__ = "rushlight"
+
+
+class _Constant:
+    """One of a fixed set of objects, each a name in the package. Programs parse its ``repr``, so that is PyTorch's."""
+
+    __slots__ = ("_name",)
+
+    def __init__(self, name: str) -> None:
+        self._name = name
+
+    def __repr__(self) -> str:
+        return f"torch.{self._name}"
+
+    def __reduce__(self) -> str:
+        return self._name
+
+
+class dtype(_Constant):
+    """The type of a tensor's elements."""
+
+    __module__ = "rushlight"
+    __slots__ = ("is_complex", "is_floating_point", "is_signed", "itemsize")
+    itemsize: int
+    is_floating_point: bool
+    is_complex: bool
+    is_signed: bool
+
+
+DTYPES: dict[str, dtype] = {}
+
+
+def define_dtype(name: str, itemsize: int, is_floating_point: bool, is_complex: bool, is_signed: bool) -> dtype:
+    """The extension calls this for each dtype that the engine has."""
+    new = DTYPES[name] = dtype(name)
+    new.itemsize, new.is_floating_point, new.is_complex, new.is_signed = (
+        itemsize,
+        is_floating_point,
+        is_complex,
+        is_signed,
+    )
+    return new
+
+
+class memory_format(_Constant):
+    """The order of a tensor's dimensions in memory."""
+
+    __module__ = "rushlight"
+    __slots__ = ()
+
+
+contiguous_format = memory_format("contiguous_format")
+channels_last = memory_format("channels_last")
+preserve_format = memory_format("preserve_format")
+
+
+class _Entered(threading.local):
+    def __init__(self) -> None:
+        self.outer: list[device] = []
+
+
+_entered = _Entered()
+
+
+class device:
+    """Where a tensor's elements live. As a context manager, it is the device of new tensors."""
+
+    __module__ = "rushlight"
+    __slots__ = ("_index", "_type")
+
+    def __init__(self, type: str | int | device, index: int | None = None) -> None:
+        text = f"cuda:{type}" if isinstance(type, int) else str(type)
+        text += "" if index is None else f":{index}"
+        self._type, colon, number = text.partition(":")
+        if self._type not in ("cpu", "meta", "cuda") or (colon and not (number.isascii() and number.isdigit())):
+            raise RuntimeError(f"invalid device {text!r}: expected cpu, meta, cuda or cuda:N")
+        self._index = int(number) if colon else None
+
+    @property
+    def type(self) -> str:
+        return self._type
+
+    @property
+    def index(self) -> int | None:
+        return self._index
+
+    def __str__(self) -> str:
+        return self._type if self._index is None else f"{self._type}:{self._index}"
+
+    def __repr__(self) -> str:
+        return f"device(type={self._type!r}{'' if self._index is None else f', index={self._index}'})"
+
+    def __eq__(self, other: object) -> bool:
+        return isinstance(other, device) and str(self) == str(other)
+
+    def __hash__(self) -> int:
+        return hash(str(self))
+
+    def __reduce__(self) -> tuple[Callable[..., device], tuple[str]]:
+        return device, (str(self),)
+
+    def __enter__(self) -> Self:
+        from ._C import replace_default_device
+
+        _entered.outer.append(replace_default_device(self))
+        return self
+
+    def __exit__(self, *exception: object) -> None:
+        from ._C import replace_default_device
+
+        replace_default_device(_entered.outer.pop())
+
+
+class Size(tuple[int, ...]):
+    """The size of each dimension of a tensor."""
+
+    __module__ = "rushlight"
+    __slots__ = ()
+
+    def numel(self) -> int:
+        """The number of elements."""
+        return math.prod(self)
+
+    @overload
+    def __getitem__(self, key: SupportsIndex) -> int: ...
+    @overload
+    def __getitem__(self, key: slice) -> Size: ...
+    def __getitem__(self, key: Any) -> Any:
+        return Size(tuple.__getitem__(self, key)) if type(key) is slice else tuple.__getitem__(self, key)
+
+    def __add__(self, other: Iterable[int]) -> Size:  # type: ignore[override]
+        return Size((*self, *other))
+
+    def __repr__(self) -> str:
+        return f"torch.Size({list(self)})"
+
+
+class Selected(NamedTuple):
+    """Chosen elements, and where along the dimension they were."""
+
+    values: Tensor
+    indices: Tensor

@@ -1,0 +1,90 @@
+"""Batch normalisation."""
+
+from typing import ClassVar
+
+from ... import _functions, _types
+from ..._C import Tensor
+from .. import functional as F
+from .. import init
+from ._common import Device, DType, parameter, settings
+from .module import Module
+
+__all__ = ["BatchNorm1d", "BatchNorm2d"]
+
+
+class _BatchNorm(Module):
+    _ranks: ClassVar[tuple[int, ...]]
+
+    def __init__(
+        self,
+        num_features: int,
+        eps: float = 1e-5,
+        momentum: float | None = 0.1,
+        affine: bool = True,
+        track_running_stats: bool = True,
+        device: Device = None,
+        dtype: DType = None,
+        *,
+        bias: bool = True,
+    ) -> None:
+        super().__init__()
+        self.num_features, self.eps, self.momentum = num_features, eps, momentum
+        self.affine, self.track_running_stats = affine, track_running_stats
+        for name, is_there in (("weight", affine), ("bias", affine and bias)):
+            self.register_parameter(name, parameter(num_features, device, dtype) if is_there else None)
+        for name, shape, kind in (
+            ("running_mean", [num_features], dtype),
+            ("running_var", [num_features], dtype),
+            ("num_batches_tracked", [], _types.DTYPES["int64"]),
+        ):
+            self.register_buffer(
+                name, _functions.empty(shape, device=device, dtype=kind) if track_running_stats else None
+            )
+        self.reset_parameters()
+
+    def reset_running_stats(self) -> None:
+        if self.track_running_stats:
+            self.running_mean.zero_()
+            self.running_var.fill_(1)
+            self.num_batches_tracked.zero_()
+
+    def reset_parameters(self) -> None:
+        self.reset_running_stats()
+        if self.weight is not None:
+            init.ones_(self.weight)
+        if self.bias is not None:
+            init.zeros_(self.bias)
+
+    def forward(self, input: Tensor) -> Tensor:
+        if input.ndim not in self._ranks:
+            raise ValueError(
+                f"expected {' or '.join(f'{rank}D' for rank in self._ranks)} input, not the shape {list(input.shape)}"
+            )
+        tracks = self.training and self.track_running_stats and self.num_batches_tracked is not None
+        mean, var = (self.running_mean, self.running_var) if tracks or not self.training else (None, None)
+        momentum = self.momentum
+        if momentum is None:
+            # Every batch weighs the same.
+            momentum = 1 / (self.num_batches_tracked.item() + 1) if tracks else 0.0
+        output = F.batch_norm(
+            input, mean, var, self.weight, self.bias, self.training or mean is None, momentum, self.eps
+        )
+        if tracks:
+            self.num_batches_tracked.add_(1)
+        return output
+
+    def extra_repr(self) -> str:
+        bias = f"bias={self.bias is not None}"
+        return f"{self.num_features}, {settings(self, 'eps momentum affine')}, {bias}, {settings(self, 'track_running_stats')}"
+
+
+class BatchNorm1d(_BatchNorm):
+    """Normalises each channel of ``[batch, channels]`` or ``[batch, channels, length]``."""
+
+    _ranks = (2, 3)
+
+
+class BatchNorm2d(_BatchNorm):
+    """Normalises each channel of ``[batch, channels, height, width]``."""
+
+    _ranks = (4,)

@@ -1,10 +1,11 @@
 //! The products of one head's keys or values with panels of queries, which both passes are made of.
 
+use std::borrow::Cow;
 use std::ops::Range;
 
 use super::{Inputs, Sizes, head};
 use crate::matmul::matrix::{Matrix, copy, pack};
-use crate::matmul::tile::{Panels, Product, Row, Start, WIDEST, lanes_and_width};
+use crate::matmul::tile::{CONSECUTIVE, Panels, Product, Row, Start, WIDEST, lanes_and_width};
 use crate::{Float, Strided};
 
 /// The queries in a block, which is a whole number of panels.
@@ -12,19 +13,23 @@ pub(super) const QUERIES: usize = WIDEST;
 /// The keys in a block.
 pub(super) const KEYS: usize = 128;
 
+/// A dimension as the rows of a product, and as its terms.
+type Tables = (Vec<Row>, Cow<'static, [isize]>);
+
 /// The keys or the values, with the tables that make a block of them, or its transpose, the micro-kernel's A.
 pub(super) struct Operand<'a> {
     array: &'a Strided<'a>,
     width: usize,
-    by_key: (Vec<Row>, Vec<isize>),
-    by_feature: (Vec<Row>, Vec<isize>),
+    by_key: Tables,
+    by_feature: Tables,
 }
 
 impl<'a> Operand<'a> {
     fn new(array: &'a Strided<'a>, width: usize) -> Self {
         let tables = |len: usize, step: isize| {
-            let offsets: Vec<_> = (0..len as isize).map(|index| index * step).collect();
-            (offsets.iter().enumerate().map(|(index, &a)| Row { a, out: (index * width) as isize }).collect(), offsets)
+            let offsets = (0..len as isize).map(|index| index * step);
+            let rows = offsets.clone().enumerate().map(|(index, a)| Row { a, out: (index * width) as isize }).collect();
+            (rows, CONSECUTIVE.get(..len).filter(|_| step == 1).map_or_else(|| offsets.collect(), Cow::Borrowed))
         };
         let (shape, strides) = (array.shape(), array.strides());
         Self { array, width, by_key: tables(shape[2].min(KEYS), strides[2]), by_feature: tables(shape[3], strides[3]) }

@@ -1,7 +1,7 @@
 //! Copies of small many-dimensional boxes between a caller's array and a buffer of ours.
 
 use crate::Float;
-use crate::matmul::matrix::{Matrix, copy};
+use crate::matmul::matrix::{Matrix, copy, prefetch_runs};
 
 /// One dimension of a box, with its steps in our buffer and in the caller's array.
 #[derive(Clone, Copy)]
@@ -67,6 +67,14 @@ fn for_matrices<T: Float>(
             for k in 0..inner.len as isize {
                 let ours = ours.offset(i * outer.ours + j * middle.ours + k * inner.ours);
                 let theirs = theirs.offset(i * outer.theirs + j * middle.theirs + k * inner.theirs);
+                if (1..=4).contains(&columns.theirs) && inner.len > 1 {
+                    prefetch_runs(
+                        theirs.offset(2 * inner.theirs).first,
+                        rows.theirs,
+                        rows.len,
+                        columns.len * columns.theirs as usize,
+                    );
+                }
                 body(ours, theirs, rows.len, columns.len);
             }
         }

@@ -1,14 +1,15 @@
 //! How one thread computes its part of a product: in blocks that fit the caches, packed only where that pays.
 
 use std::mem::MaybeUninit;
+use std::slice::{from_raw_parts, from_raw_parts_mut};
 
 use rushlight_base::Result;
 use smallvec::SmallVec;
 
-use super::dot::add_dots;
-use super::matrix::{Matrix, copy, pack};
+use super::matrix::{Matrix, copy, pack, prefetch_runs};
 use super::problem::Problem;
-use super::tile::{HEIGHT, Panels, Product, Row, Start, lanes_and_width};
+use super::thin::{add_dots, combine_rows, dot};
+use super::tile::{CONSECUTIVE, DEEPEST, HEIGHT, INTERLEAVED, Panels, Product, Row, Start, lanes_and_width};
 use crate::Float;
 use crate::alloc::Buffer;
 
@@ -16,9 +17,7 @@ use crate::alloc::Buffer;
 const BLOCK: usize = 256 << 10;
 /// The bytes that a first-level cache surely holds.
 const NEAR: usize = 32 << 10;
-/// The most terms in one chain of multiply-adds. Longer sums add up such chains, which keeps their error small.
-const DEEPEST: usize = 512;
-/// As `DEEPEST` for dot products, where each lane has a chain of its own.
+/// The most terms in one dot product. Longer sums add up such parts, which keeps their error small.
 const LONGEST_DOT: usize = 4096;
 /// The rows that go to the micro-kernel at once.
 const ROWS: usize = 16 * HEIGHT;
@@ -26,8 +25,10 @@ const ROWS: usize = 16 * HEIGHT;
 /// What decides the order of the sums. It follows from the whole problem, never from a thread's part of it.
 #[derive(Clone, Copy)]
 pub(super) enum Method {
-    /// Vectors along the sum.
-    Dots,
+    /// Vectors along the sum. `is_single` if there is only one.
+    Dots { is_single: bool },
+    /// Each row of the output is a combination of B's rows.
+    Rows,
     /// The micro-kernel, with chains of `depth` terms.
     Tiles { depth: usize, streams_b: bool },
 }
@@ -40,15 +41,22 @@ impl Method {
         let suits_dots =
             |p: &Problem<T>| p.n <= 4 && p.k >= 4 * lanes * p.n && (p.a.column == 1 || p.m == 1) && p.m >= p.n;
         if suits_dots(problem) || suits_dots(&transposed) {
-            return (Self::Dots, !suits_dots(problem));
+            return (Self::Dots { is_single: problem.m * problem.n == 1 }, !suits_dots(problem));
+        }
+        let suits_rows =
+            |p: &Problem<T>| (p.m == 1 || p.k == 1) && p.n >= 16 * lanes && p.b.column == 1 && p.out.column == 1;
+        if suits_rows(problem) || suits_rows(&transposed) {
+            return (Self::Rows, !suits_rows(problem));
         }
         let transposes = cost(&transposed, lanes) < cost(problem, lanes);
         let Problem { m, k, n, b, .. } = if transposes { transposed } else { *problem };
         // With few rows B is used too little to repay a copy, and memory is fastest read a few long rows at a time.
-        let streams_b = m <= 3 * HEIGHT && b.column == 1 && n >= 256 && k * n * size_of::<T>() > BLOCK;
+        let streams_b = m <= HEIGHT && b.column == 1 && n >= 256 && k * n * size_of::<T>() > BLOCK;
         let deepest = match n {
             _ if streams_b => 16,
             ..=128 => DEEPEST,
+            // Packing is much of the time, and is faster from long rows.
+            _ if m <= 4 * HEIGHT && b.column == 1 && k * n * size_of::<T>() > BLOCK => 64,
             _ => DEEPEST / 2,
         };
         (Self::Tiles { depth: even_step(k, deepest), streams_b }, transposes)
@@ -62,7 +70,8 @@ impl Method {
         // SAFETY: the caller's promise.
         unsafe {
             match self {
-                Self::Dots => dots(problem),
+                Self::Dots { is_single } => dots(problem, is_single),
+                Self::Rows => rows(problem),
                 Self::Tiles { depth, streams_b } => tiles(problem, depth.min(problem.k), streams_b),
             }
         }
@@ -81,11 +90,13 @@ pub(super) fn cost<T: Float>(&Problem { m, k, n, out, a, b, .. }: &Problem<T>, l
     let [m, k, n, vectors] = [m, k, n, vectors].map(|size| size as f32);
     let of_copy = |matrix: Matrix<T>, in_order: f32| match (matrix.row, matrix.column) {
         (_, 1) => in_order,
-        (1, _) => 0.4,
+        (1, _) => 0.5,
         _ => 1.0,
     };
     let of_sums = (m + 0.5) * k * (0.5 * vectors).max(0.75);
-    of_sums + k * n * of_copy(b, 0.1) + m * k * of_copy(a, 0.0).min(0.3) + m * n * of_copy(out, 0.0)
+    // A staged output is cut into blocks of rows, and B is packed again for each.
+    let packings = if out.column == 1 { 1.0 } else { (m * n.min(256.0) / 49152.0).max(1.0) };
+    of_sums + packings * k * n * of_copy(b, 0.25) + m * k * of_copy(a, 0.0).min(0.3) + m * n * of_copy(out, 0.0)
 }
 
 /// Calls `body` with room for `len` elements, aligned to a cache line: on the stack if they are few, since the
@@ -100,7 +111,7 @@ fn with_scratch<T: Float>(len: usize, body: impl FnOnce(*mut T)) -> Result<()> {
     Ok(())
 }
 
-unsafe fn dots<T: Float>(&Problem { m, k, n, out, a, b, bias }: &Problem<T>) -> Result<()> {
+unsafe fn dots<T: Float>(&Problem { m, k, n, out, a, b, bias }: &Problem<T>, is_single: bool) -> Result<()> {
     let depth = k.min(LONGEST_DOT);
     let (copies_a, copies_b) = (a.column != 1, b.row != 1);
     let room_for_b = if copies_b { depth * n } else { 0 };
@@ -117,16 +128,51 @@ unsafe fn dots<T: Float>(&Problem { m, k, n, out, a, b, bias }: &Problem<T>) -> 
                 let packed = Matrix::rows(scratch, depth).transposed();
                 copy(packed, std::mem::replace(&mut b, packed), terms, n);
             }
-            add_dots(out, a, b, [m, terms, n]);
+            if is_single {
+                *out.first += dot(from_raw_parts(a.first, terms), from_raw_parts(b.first, terms));
+            } else {
+                add_dots(out, a, b, [m, terms, n]);
+            }
         }
     })
+}
+
+unsafe fn rows<T: Float>(&Problem { m, k, n, out, a, b, bias }: &Problem<T>) -> Result<()> {
+    let step = even_step(n, NEAR / 2 / size_of::<T>());
+    let mut chain = if k > DEEPEST { Some(Buffer::<T>::new(step)?) } else { None };
+    for row in 0..m {
+        for left in (0..n).step_by(step) {
+            // SAFETY: the row and the columns lie within the problem, and the rows of B and the output have no gaps.
+            unsafe {
+                let sums = from_raw_parts_mut(out.at(row, left).first, step.min(n - left));
+                combine_rows(sums, a.at(row, 0), b.at(0, left), k.min(DEEPEST));
+                if let Some(chain) = &mut chain {
+                    for term in (DEEPEST..k).step_by(DEEPEST) {
+                        combine_rows(
+                            &mut chain[..sums.len()],
+                            a.at(row, term),
+                            b.at(term, left),
+                            DEEPEST.min(k - term),
+                        );
+                        sums.iter_mut().zip(&**chain).for_each(|(sum, &term)| *sum += term);
+                    }
+                }
+                if let Some(bias) = bias {
+                    sums.iter_mut().enumerate().for_each(|(column, sum)| *sum += *bias.at(row, left + column).first);
+                }
+            }
+        }
+    }
+    Ok(())
 }
 
 unsafe fn tiles<T: Float>(problem: &Problem<T>, depth: usize, streams_b: bool) -> Result<()> {
     let &Problem { m, k, n, out, a, b, .. } = problem;
     let (lanes, width) = lanes_and_width::<T>();
     let spans_little = |step: isize| depth * step.unsigned_abs() * size_of::<T>() <= NEAR;
-    let packs_b = b.column != 1 || !(streams_b || m <= HEIGHT || spans_little(b.row));
+    // Rows a multiple of a large power of two apart compete for a few sets of the cache.
+    let is_used_little = m <= HEIGHT || (m <= 4 * HEIGHT && b.row % 256 != 0 && k * n * size_of::<T>() <= BLOCK);
+    let packs_b = b.column != 1 || !(streams_b || is_used_little || (spans_little(b.row) && m <= ROWS));
     let packs_a = a.row == 1 && n > width && !spans_little(a.column);
     let stages_out = out.column != 1;
 
@@ -144,8 +190,15 @@ unsafe fn tiles<T: Float>(problem: &Problem<T>, depth: usize, streams_b: bool) -
         a: if packs_a { (row / HEIGHT * HEIGHT * depth + row % HEIGHT) as isize } else { row as isize * a.row },
         out: row as isize * out_step,
     }));
-    let mut offsets = SmallVec::<[isize; DEEPEST]>::new();
-    offsets.extend((0..depth as isize).map(|term| term * if packs_a { HEIGHT as isize } else { a.column }));
+    let mut strided = SmallVec::<[isize; DEEPEST]>::new();
+    let offsets = match a.column {
+        _ if packs_a => &INTERLEAVED[..],
+        1 => &CONSECUTIVE[..],
+        step => {
+            strided.extend((0..depth as isize).map(|term| term * step));
+            &strided[..]
+        }
+    };
 
     // SAFETY: each block lies within the problem, the scratch has room for one of each kind, the tables describe A and
     // the output as they are packed or lie, and B is read in place only in whole vectors.
@@ -206,6 +259,7 @@ unsafe fn pack_strips<T: Float>(to: *mut T, from: Matrix<T>, rows: usize, column
     // SAFETY: the caller vouches for `from`, and for room for the strips that hold `rows` rows.
     unsafe {
         for left in (0..columns).step_by(BAND) {
+            prefetch_runs(from.at(0, left + BAND).first, from.column, BAND, rows + 1);
             for top in (0..whole).step_by(HEIGHT) {
                 for column in left..columns.min(left + BAND) {
                     to.add(top * depth + column * HEIGHT).copy_from_nonoverlapping(from.at(top, column).first, HEIGHT);

@@ -2,7 +2,7 @@
 
 use fearless_simd::SimdBase;
 
-use super::tile::{Panels, lanes_and_width, load, store};
+use super::tile::{Panels, lanes_and_width, load, prefetch, store};
 use crate::Float;
 use crate::simd::{Isa, vectorized};
 
@@ -47,6 +47,16 @@ impl<T: Copy> Matrix<T> {
     }
 }
 
+/// Asks for `rows` runs of `len` elements, `step` apart. Processors foresee only long runs by themselves.
+#[inline(always)]
+pub(crate) fn prefetch_runs<T>(first: *const T, step: isize, rows: usize, len: usize) {
+    let line = 64 / size_of::<T>();
+    for row in 0..rows as isize {
+        (0..len.div_ceil(line))
+            .for_each(|index| prefetch(first.wrapping_offset(row * step).wrapping_add(index * line)));
+    }
+}
+
 /// Copies `rows` by `columns` elements.
 ///
 /// # Safety
@@ -71,6 +81,7 @@ unsafe fn copy_by_rows<S: Isa, T: Float>(isa: S, to: Matrix<T>, from: Matrix<T>,
         match (to.column, from.column) {
             (1, 1) if columns >= T::Vector::<S>::LEN => copy_runs::<S, T, T::Vector<S>>(isa, to, from, rows, columns),
             (1, 1) if columns >= side => copy_runs::<S, T, Block<S, T>>(isa, to, from, rows, columns),
+
             (1, 0) => {
                 for row in 0..rows {
                     let (to, value) = (to.at(row, 0).first, *from.at(row, 0).first);
@@ -78,6 +89,15 @@ unsafe fn copy_by_rows<S: Isa, T: Float>(isa: S, to: Matrix<T>, from: Matrix<T>,
                 }
             }
             (1, _) if from.row == 1 && rows >= side && columns >= side => transpose(isa, to, from, rows, columns),
+            (1, _) if columns >= side => {
+                for row in 0..rows {
+                    for index in 0..columns.div_ceil(side) {
+                        let column = (index * side).min(columns - side);
+                        let vector = Block::<S, T>::from_fn(isa, |lane| *from.at(row, column + lane).first);
+                        store(to.at(row, 0).first.add(column), vector);
+                    }
+                }
+            }
             _ => {
                 for row in 0..rows {
                     for column in 0..columns {
@@ -112,40 +132,60 @@ unsafe fn copy_runs<S: Isa, T: Float, V: SimdBase<S, Element = T>>(
 /// processor. The last squares overlap the ones before.
 #[inline(always)]
 unsafe fn transpose<S: Isa, T: Float>(isa: S, to: Matrix<T>, from: Matrix<T>, rows: usize, columns: usize) {
-    // A band of rows takes whole cache lines from the columns, which may be too far apart to stay cached.
-    const BAND: usize = 16;
+    /// The longest run. The lines that it touches on the other side must stay cached until the next run.
+    const RUN: usize = 128;
     let side = Block::<S, T>::LEN;
-    let (to, from) = (Matrix { column: 1, ..to }, Matrix { row: 1, ..from });
-    let mut top = 0;
-    while top < rows {
-        let bottom = rows.min(top + BAND);
-        for index in 0..columns.div_ceil(side) {
-            let column = (index * side).min(columns - side);
-            let mut row = top;
-            while row < bottom {
-                let (to, from) = (to.at(row.min(rows - side), column), from.at(row.min(rows - side), column));
-                // SAFETY: the square ends at or before the last row and column.
-                unsafe {
-                    let first: Block<S, T> = load(isa, from.first);
-                    let second: Block<S, T> = load(isa, from.at(0, 1).first);
-                    if side == 2 {
-                        let (upper, lower) = first.interleave(second);
-                        store(to.first, upper);
-                        store(to.at(1, 0).first, lower);
-                    } else {
-                        let even = first.interleave(load::<S, Block<S, T>>(isa, from.at(0, 2).first));
-                        let odd = second.interleave(load::<S, Block<S, T>>(isa, from.at(0, 3).first));
-                        let (upper, lower) = (even.0.interleave(odd.0), even.1.interleave(odd.1));
-                        store(to.first, upper.0);
-                        store(to.at(1, 0).first, upper.1);
-                        store(to.at(2, 0).first, lower.0);
-                        store(to.at(3, 0).first, lower.1);
-                    }
+    // Lines that are far apart evict each other, so runs go along the lines of the side where they are farther.
+    let (across, along, to_steps, from_steps) = if to.row.abs() > from.column.abs() {
+        (rows, columns, [to.row, 1], [1, from.column])
+    } else {
+        (columns, rows, [1, to.row], [from.column, 1])
+    };
+    let (targets, sources) =
+        (Matrix::new(to.first, to_steps[0], to_steps[1]), Matrix::new(from.first, from_steps[0], from_steps[1]));
+    let mut start = 0;
+    while start < along {
+        let len = RUN.min(along - start);
+        for index in 0..across.div_ceil(side) {
+            let line = (index * side).min(across - side);
+            let (mut target, mut source) = (targets.at(line, start), sources.at(line, start));
+            let far = if target.column == 1 { target } else { source };
+            prefetch_runs(far.at(2 * side, 0).first, far.row, side, len);
+            // SAFETY: each square ends at or before the last row and column.
+            unsafe {
+                for _ in 0..len / side {
+                    transpose_square(isa, target.first, to.row, source.first, from.column);
+                    (target, source) = (target.at(0, side), source.at(0, side));
                 }
-                row += side;
+                if !len.is_multiple_of(side) {
+                    let (target, source) = (targets.at(line, along - side), sources.at(line, along - side));
+                    transpose_square(isa, target.first, to.row, source.first, from.column);
+                }
             }
         }
-        top = bottom;
+        start += len;
+    }
+}
+
+#[inline(always)]
+unsafe fn transpose_square<S: Isa, T: Float>(isa: S, to: *mut T, to_step: isize, from: *const T, from_step: isize) {
+    // SAFETY: the caller vouches for a square with the side of a vector.
+    unsafe {
+        let first: Block<S, T> = load(isa, from);
+        let second: Block<S, T> = load(isa, from.offset(from_step));
+        if Block::<S, T>::LEN == 2 {
+            let (upper, lower) = first.interleave(second);
+            store(to, upper);
+            store(to.offset(to_step), lower);
+        } else {
+            let even = first.interleave(load::<S, Block<S, T>>(isa, from.offset(2 * from_step)));
+            let odd = second.interleave(load::<S, Block<S, T>>(isa, from.offset(3 * from_step)));
+            let (upper, lower) = (even.0.interleave(odd.0), even.1.interleave(odd.1));
+            store(to, upper.0);
+            store(to.offset(to_step), upper.1);
+            store(to.offset(2 * to_step), lower.0);
+            store(to.offset(3 * to_step), lower.1);
+        }
     }
 }
 
@@ -179,6 +219,7 @@ unsafe fn pack_rows<S: Isa, T: Float>(isa: S, to: *mut T, from: Matrix<T>, rows:
     for top in (0..rows).step_by(BAND) {
         for panel in 0..panels {
             for row in top..rows.min(top + BAND) {
+                prefetch_runs(from.at(row + BAND, panel * width).first, 0, 1, width);
                 for column in (0..width).step_by(lanes) {
                     // SAFETY: the vector is within one row of one of the whole panels.
                     unsafe {

@@ -1,10 +1,10 @@
 //! Matrix products, and the parts of them that convolution and attention are built from.
 
 mod blocked;
-pub(crate) mod dot;
 pub(crate) mod matrix;
 mod problem;
 mod split;
+pub(crate) mod thin;
 pub(crate) mod tile;
 
 use rushlight_base::{DType, Result, Scalar};

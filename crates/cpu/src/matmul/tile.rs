@@ -17,6 +17,23 @@ pub(crate) const HEIGHT: usize = 6;
 /// Every panel width divides this.
 pub(crate) const WIDEST: usize = 64;
 
+/// The most terms in one chain of multiply-adds of a matrix product.
+pub(crate) const DEEPEST: usize = 512;
+
+/// The offsets along a row without gaps. The kernel knows this table by its address, and need not read it.
+pub(crate) static CONSECUTIVE: [isize; DEEPEST] = multiples(1);
+/// As [`CONSECUTIVE`], for `HEIGHT` rows whose elements take turns.
+pub(crate) static INTERLEAVED: [isize; DEEPEST] = multiples(HEIGHT);
+
+const fn multiples(step: usize) -> [isize; DEEPEST] {
+    let (mut table, mut index) = ([0; DEEPEST], 0);
+    while index < DEEPEST {
+        table[index] = (index * step) as isize;
+        index += 1;
+    }
+    table
+}
+
 /// The vectors in a row of a tile: as many as leave registers for a row of B and a number of A.
 pub(crate) const fn vectors<S: Isa>() -> usize {
     if S::REGISTERS >= 32 { 4 } else { 2 }
@@ -46,6 +63,16 @@ pub(crate) unsafe fn load<S: Isa, V: SimdBase<S>>(isa: S, from: *const V::Elemen
 pub(crate) unsafe fn store<S: Isa, V: SimdBase<S>>(to: *mut V::Element, vector: V) {
     // SAFETY: the caller vouches for these elements, and the array holds exactly that many.
     unsafe { to.cast::<V::Array>().write_unaligned(vector.to_array()) }
+}
+
+/// Asks for the cache line at any address, where stable Rust can.
+#[inline(always)]
+pub(crate) fn prefetch<T>(_address: *const T) {
+    #[cfg(target_arch = "x86_64")]
+    // SAFETY: every x86-64 processor has the instruction, and it cannot fault.
+    unsafe {
+        std::arch::x86_64::_mm_prefetch::<{ std::arch::x86_64::_MM_HINT_T1 }>(_address.cast());
+    }
 }
 
 /// Where one row starts in A and in the output.
@@ -159,9 +186,18 @@ impl<T: Float> Product<'_, T> {
         isa.vectorize(
             #[inline(always)]
             || {
-                for rows in rows.as_chunks::<R>().0 {
+                let strips = rows.as_chunks::<R>().0;
+                let is_long = self.depth.as_ptr() == CONSECUTIVE.as_ptr() && self.depth.len() >= 128;
+                for (index, rows) in strips.iter().enumerate() {
                     let mut column = columns.start;
                     while column < columns.end {
+                        // Each tile asks for a little of the next strip.
+                        if is_long
+                            && column < self.depth.len()
+                            && let Some(next) = strips.get(index + 1)
+                        {
+                            next.iter().for_each(|row| prefetch(self.a.wrapping_offset(row.a).wrapping_add(column)));
+                        }
                         // SAFETY: the tile is within the rows and columns that the caller vouches for.
                         unsafe { self.tile::<S, R, V, LANEWISE>(isa, rows, column) };
                         column += V * T::Vector::<S>::LEN;
@@ -188,21 +224,51 @@ impl<T: Float> Product<'_, T> {
             a[r] = self.a.wrapping_offset(rows[r].a);
         }
         let mut b = self.b.first.wrapping_offset((column / width) as isize * self.b.panel).wrapping_add(column % width);
+        for row in rows {
+            for line in (0..V * lanes).step_by(64 / size_of::<T>()) {
+                prefetch(self.out.wrapping_offset(row.out).wrapping_add(column + line));
+            }
+        }
         // SAFETY: A is read at the sums of the tables, B up to a whole vector, and the output and bias below `columns`.
         unsafe {
-            for &offset in self.depth {
-                let mut factors = [zero; V];
-                for v in 0..V {
-                    factors[v] = load(isa, b.add(v * lanes));
-                }
-                for r in 0..R {
-                    let a = a[r].wrapping_offset(offset);
-                    let a = if LANEWISE { load(isa, a) } else { T::Vector::<S>::splat(isa, *a) };
-                    for v in 0..V {
-                        sums[r][v] = a.mul_add(factors[v], sums[r][v]);
+            macro_rules! term {
+                ($offset:expr, $b_step:expr) => {
+                    add_term::<S, T, R, V, LANEWISE>(isa, &mut sums, &a, $offset, b);
+                    b = b.wrapping_offset($b_step);
+                };
+            }
+            // The full tiles do nearly all the work. Unrolled, with constant steps, they leave the processor's front end
+            // some slack, which shows when two threads share a core. The test after each term is nearly free, and keeps
+            // the compiler from loading for the next term so early that it runs out of registers.
+            macro_rules! unrolled {
+                (|$k:ident| $offset:expr, $b_step:expr) => {{
+                    let (mut $k, mut left) = (0, self.depth.len());
+                    loop {
+                        unrolled!(@term $k, left, $offset, $b_step);
+                        unrolled!(@term $k, left, $offset, $b_step);
+                        unrolled!(@term $k, left, $offset, $b_step);
+                        unrolled!(@term $k, left, $offset, $b_step);
                     }
+                }};
+                (@term $k:ident, $left:ident, $offset:expr, $b_step:expr) => {
+                    term!($offset, $b_step);
+                    ($k, $left) = ($k + 1, $left - 1);
+                    if $left == 0 {
+                        break;
+                    }
+                };
+            }
+            let table = self.depth.as_ptr();
+            if const { R < 5 || V < vectors::<S>() } || self.depth.is_empty() || self.b.row != width as isize {
+                for &offset in self.depth {
+                    term!(offset, self.b.row);
                 }
-                b = b.wrapping_offset(self.b.row);
+            } else if table == CONSECUTIVE.as_ptr() {
+                unrolled!(|k| k, width as isize);
+            } else if table == INTERLEAVED.as_ptr() {
+                unrolled!(|k| k * HEIGHT as isize, width as isize);
+            } else {
+                unrolled!(|k| *table.add(k), width as isize);
             }
             if column + V * lanes > self.columns {
                 let mut spilled = std::mem::MaybeUninit::<[[T::Vector<S>; V]; R]>::uninit();
@@ -251,6 +317,32 @@ impl<T: Float> Product<'_, T> {
                         Start::Bias(bias) => sum + *bias.add(j),
                     };
                 }
+            }
+        }
+    }
+}
+
+/// Adds to a tile the products of A's numbers at `offset` with the row of B at `b`.
+#[inline(always)]
+#[expect(clippy::needless_range_loop, reason = "constant indices keep the sums in registers")]
+unsafe fn add_term<S: Isa, T: Float, const R: usize, const V: usize, const LANEWISE: bool>(
+    isa: S,
+    sums: &mut [[T::Vector<S>; V]; R],
+    a: &[*const T; R],
+    offset: isize,
+    b: *const T,
+) {
+    let mut factors = sums[0];
+    // SAFETY: the caller vouches for these elements.
+    unsafe {
+        for v in 0..V {
+            factors[v] = load(isa, b.add(v * T::Vector::<S>::LEN));
+        }
+        for r in 0..R {
+            let a = a[r].wrapping_offset(offset);
+            let a = if LANEWISE { load(isa, a) } else { T::Vector::<S>::splat(isa, *a) };
+            for v in 0..V {
+                sums[r][v] = a.mul_add(factors[v], sums[r][v]);
             }
         }
     }

@@ -1,17 +1,20 @@
 //! The greatest element of each window.
 
-use std::hint::select_unpredictable;
-
 use rushlight_base::{Result, error};
 
 use super::{Window, planes};
+use crate::alloc::Buffer;
 use crate::number::with_type;
+use crate::simd::vectorized;
 use crate::{Disjoint, Float, Number, Strided, parallel};
+
+/// The planes that are searched side by side, so that no window size or stride hinders vectors.
+const LANES: usize = 16;
 
 /// Sets `output` to the greatest element of each window, and `indices` to its position `h * W + w` in the plane.
 ///
 /// Of equal elements the first wins, and of NaNs, which beat any number, the last. A window that holds only padding
-/// gives the least value, and the index of the nearest element.
+/// gives the least value, and the index 0.
 pub fn max(output: &Strided<'_>, indices: &Strided<'_>, input: &Strided<'_>, window: &Window) -> Result<()> {
     assert_eq!(output.shape(), indices.shape());
     if output.numel() == 0 {
@@ -25,38 +28,68 @@ fn forward<T: Number>(output: &Strided<'_>, indices: &Strided<'_>, input: &Strid
     let input = input.read::<T>()?;
     let rows: Vec<_> = (0..oh).map(|index| window.clipped(0, index, h)).collect();
     let columns: Vec<_> = (0..ow).map(|index| window.clipped(1, index, w)).collect();
-    let cost = 2 * ow * window.size[0].min(h) * window.size[1].min(w);
-    let [down, across] = window.dilation;
+    let tallest = window.size[0].min(h);
+    let cost = 2 * LANES * (tallest * w + ow);
     output.write(|output: &mut [T]| {
         indices.write(|indices: &mut [i64]| {
-            let indices = Disjoint::new(indices);
-            parallel::for_rows([output], planes * oh, cost, |lines, [output]| {
-                // SAFETY: the ranges of lines are disjoint.
-                let indices = unsafe { indices.part(lines.start * ow..lines.end * ow) };
-                for ((line, output), indices) in lines.zip(output.chunks_mut(ow)).zip(indices.chunks_mut(ow)) {
-                    let (plane, (top, height)) = (&input[line / oh * h * w..][..h * w], rows[line % oh]);
-                    for ((output, index), &(left, width)) in output.iter_mut().zip(indices).zip(&columns) {
-                        let mut best = T::LOWEST;
-                        let mut position = top.min(h.saturating_sub(1)) * w + left.min(w.saturating_sub(1));
+            let (output, indices) = (Disjoint::new(output), Disjoint::new(indices));
+            parallel::try_for_ranges(planes.div_ceil(LANES) * oh, cost, |lines| {
+                let (mut staged, mut found) = (Buffer::filled(tallest * w * LANES, T::ZERO)?, Buffer::new(ow * LANES)?);
+                let (staged, found) = (staged.as_chunks_mut().0, found.as_chunks_mut().0);
+                for (first, line) in lines.map(|line| (line / oh * LANES, line % oh)) {
+                    let (planes, (top, height)) = (first..planes.min(first + LANES), rows[line]);
+                    let start = |y: usize| (top + y * window.dilation[0]) * w;
+                    for (lane, plane) in planes.clone().enumerate() {
                         for y in 0..height {
-                            for x in 0..width {
-                                let at = (top + y * down) * w + left + x * across;
-                                let value = plane[at];
-                                position = select_unpredictable((value > best) | value.is_nan(), at, position);
-                                // After a NaN, no number may compare greater.
-                                best = if value > best { value } else { best };
-                                if value.is_nan() {
-                                    best = T::HIGHEST;
-                                }
-                            }
+                            let row = &input[plane * h * w + start(y)..][..w];
+                            staged[y * w..].iter_mut().zip(row).for_each(|(lanes, &value)| lanes[lane % LANES] = value);
                         }
-                        *output = if height * width == 0 { T::LOWEST } else { plane[position] };
-                        *index = position as i64;
+                    }
+                    search(found, &staged[..height * w], w, &columns, window.dilation);
+                    for (lane, plane) in planes.enumerate() {
+                        let row = (plane * oh + line) * ow..(plane * oh + line + 1) * ow;
+                        // SAFETY: each row of each plane is in one line.
+                        let (output, indices) = unsafe { (output.part(row.clone()), indices.part(row)) };
+                        let values = &input[plane * h * w..][..h * w];
+                        for ((output, index), found) in output.iter_mut().zip(indices).zip(&*found) {
+                            let offset = found[lane % LANES];
+                            *index = if offset < 0 { 0 } else { start(0) as i64 + offset };
+                            *output = if offset < 0 { T::LOWEST } else { values[*index as usize] };
+                        }
                     }
                 }
-            });
-            Ok(())
+                Ok(())
+            })
         })
+    })
+}
+
+/// For each window, given by its first column and its width, sets `found` to the winner's offset in the plane from the
+/// first of `rows`, which are `w` long; or to -1 if it is empty.
+#[inline(never)]
+fn search<T: Number>(
+    found: &mut [[i64; LANES]],
+    rows: &[[T; LANES]],
+    w: usize,
+    windows: &[(usize, usize)],
+    [down, across]: [usize; 2],
+) {
+    let height = rows.len().checked_div(w).unwrap_or(0);
+    vectorized!(|_isa| for (found, &(left, width)) in found.iter_mut().zip(windows) {
+        let mut best = [T::LOWEST; LANES];
+        let mut offsets = [if height * width == 0 { -1 } else { left as i64 }; LANES];
+        for y in 0..height {
+            for x in (0..width).map(|x| left + x * across) {
+                let (values, offset) = (rows[y * w + x], (y * down * w + x) as i64);
+                for lane in 0..LANES {
+                    // No number compares greater than a NaN that is held.
+                    let wins = (values[lane] > best[lane]) | values[lane].is_nan();
+                    best[lane] = if wins { values[lane] } else { best[lane] };
+                    offsets[lane] = if wins { offset } else { offsets[lane] };
+                }
+            }
+        }
+        *found = offsets;
     })
 }
 

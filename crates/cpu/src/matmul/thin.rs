@@ -1,4 +1,4 @@
-//! Products with so few columns that vectors are better laid along the sum.
+//! Products too thin for tiles, whose speed is that of reading the one large matrix in order.
 
 use fearless_simd::{SimdBase, SimdFloat};
 
@@ -84,4 +84,67 @@ unsafe fn tile<S: Isa, T: Float, const C: usize>(
             }
         }
     }
+}
+
+/// The sum of the products of two slices of one length.
+#[inline(never)]
+pub(super) fn dot<T: Float>(a: &[T], b: &[T]) -> T {
+    #[inline(always)]
+    fn run<S: Isa, T: Float>(isa: S, a: &[T], b: &[T]) -> T {
+        let lanes = T::Vector::<S>::LEN;
+        let mut sums = [T::Vector::<S>::splat(isa, T::ZERO); 4];
+        let (a, b) = (a.chunks_exact(4 * lanes), b.chunks_exact(4 * lanes));
+        let rest = a.remainder().iter().zip(b.remainder());
+        for (a, b) in a.zip(b) {
+            for (index, sum) in sums.iter_mut().enumerate() {
+                let factor = T::Vector::<S>::from_slice(isa, &b[index * lanes..][..lanes]);
+                *sum = T::Vector::<S>::from_slice(isa, &a[index * lanes..][..lanes]).mul_add(factor, *sum);
+            }
+        }
+        let mut total = ((sums[0] + sums[1]) + (sums[2] + sums[3])).reduce_sum();
+        for (&a, &b) in rest {
+            total = a.fma::<S>(b, total);
+        }
+        total
+    }
+    vectorized!(|isa| run(isa, a, b))
+}
+
+/// Sets `sums` to the sum of the first `k` rows of `b`, each times its element of the first row of `a`.
+///
+/// # Safety
+/// The matrices must be valid for `k` terms, at least one, and B's rows be as long as `sums` and have no gaps.
+#[inline(never)]
+pub(super) unsafe fn combine_rows<T: Float>(sums: &mut [T], a: Matrix<T>, b: Matrix<T>, k: usize) {
+    #[inline(always)]
+    unsafe fn pass<S: Isa, T: Float, const N: usize, const ADDS: bool>(
+        _: S,
+        sums: &mut [T],
+        a: Matrix<T>,
+        b: Matrix<T>,
+    ) {
+        // SAFETY: the caller vouches for `N` terms.
+        unsafe {
+            let terms: [_; N] = std::array::from_fn(|term| (*a.at(0, term).first, b.at(term, 0).first));
+            for (column, sum) in sums.iter_mut().enumerate() {
+                let mut total = if ADDS { *sum } else { T::ZERO };
+                for (factor, row) in terms {
+                    total = factor.fma::<S>(*row.add(column), total);
+                }
+                *sum = total;
+            }
+        }
+    }
+    // SAFETY: the passes take each of the `k` terms once.
+    vectorized!(|isa| unsafe {
+        pass::<_, T, 1, false>(isa, sums, a, b);
+        let mut term = 1;
+        while term + 4 <= k {
+            pass::<_, T, 4, true>(isa, sums, a.at(0, term), b.at(term, 0));
+            term += 4;
+        }
+        for term in term..k {
+            pass::<_, T, 1, true>(isa, sums, a.at(0, term), b.at(term, 0));
+        }
+    })
 }

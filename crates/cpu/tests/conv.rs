@@ -90,7 +90,7 @@ fn small_convolutions_with_any_parameters() {
         let (size, kernel) = (pair(&[1, 2, 4, 7, 8, 13]), pair(&[1, 1, 2, 3, 3, 5]));
         let (few, many) = (pair(&[1, 1, 2, 3, 5]), pair(&[0, 1, 3, 4, 8, 9, 16, 19, 35]));
         let groups = random.pick(&[1, 1, 1, 2, 3, 8, 19]);
-        let (images, channels) = (random.pick(&[0, 1, 1, 1, 2, 2, 3, 3]), if groups > 2 { few } else { many });
+        let (images, channels) = (random.pick(&[0, 1, 1, 1, 2, 2, 3, 7, 14]), if groups > 2 { few } else { many });
         let case = Case { images, channels, size, kernel, geometry: Geometry { stride, padding, dilation, groups } };
         if index % 3 == 0 { case.check::<f64>(random) } else { case.check::<f32>(random) }
     }
@@ -116,6 +116,11 @@ fn convolutions_of_several_bands_chunks_and_blocks() {
         (2, [1, 1], [45, 50], [3, 3], 1, 1, 1, 21),
         (2, [1, 2], [70, 66], [3, 3], 2, 1, 1, 9),
         (2, [50, 3], [6, 6], [3, 3], 1, 1, 1, 10),
+        (3, [20, 35], [12, 13], [1, 1], 1, 0, 1, 1),
+        (2, [9, 3], [1, 150], [1, 1], 1, 0, 1, 1),
+        (2, [1, 17], [15, 9], [1, 1], 1, 0, 1, 1),
+        (15, [9, 2], [35, 33], [3, 3], 1, 1, 1, 1),
+        (29, [3, 1], [9, 11], [5, 5], 2, 2, 1, 1),
     ] {
         let geometry = Geometry { stride: [stride; 2], padding: [padding; 2], dilation: [dilation; 2], groups };
         let case = Case { images, channels, size, kernel, geometry };

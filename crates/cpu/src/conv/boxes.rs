@@ -74,6 +74,8 @@ fn for_matrices<T: Float>(
                         rows.len,
                         columns.len * columns.theirs as usize,
                     );
+                } else if inner.len > 1 && rows.theirs == 1 && columns.theirs == rows.len as isize {
+                    prefetch_runs(theirs.offset(4 * inner.theirs).first, 0, 1, rows.len * columns.len);
                 }
                 body(ours, theirs, rows.len, columns.len);
             }

@@ -9,6 +9,9 @@ use crate::alloc::Buffer;
 use crate::matmul::tile::{Panels, Product, Row, Start};
 use crate::{Float, Strided, parallel};
 
+/// The most bytes of weights that are packed once for all bands. More would leave the cache before they are used.
+const PACKED_ONCE: usize = 4 << 20;
+
 /// The arrays must have the shapes that `plan` was made for.
 pub(super) fn run<T: Float>(
     plan: &Plan,
@@ -17,21 +20,35 @@ pub(super) fn run<T: Float>(
     weight: &Strided<'_>,
     bias: Option<&Strided<'_>>,
 ) -> Result<()> {
-    let weights = pack_weights(plan, &weight.read::<T>()?)?;
+    let weight = weight.read::<T>()?;
     let bias = bias.map(|bias| pack_bias::<T>(plan, bias)).transpose()?;
     let offsets: Vec<_> = plan.phases().map(|phase| plan.term_offsets(phase)).collect();
-    let (sets, bands, panels, threads) = (plan.sets(), plan.bands(), plan.panels(), plan.threads());
-    let (pixels, panel_len) = (plan.band(0).pixels(), plan.channels * plan.taps * plan.width);
+    let (sets, bands, panels, (threads, tasks)) = (plan.sets(), plan.bands(), plan.panels(), plan.threads_and_tasks());
+    let (pixels, panel_len) = (plan.band(0).pixels(), plan.chunk * plan.taps * plan.width);
+    let packed_len = sets * plan.chunks() * panels * panel_len;
+    let packed = if bands > 2 && packed_len * size_of::<T>() <= PACKED_ONCE {
+        let mut packed = Buffer::new(packed_len)?;
+        parallel::for_rows([&mut packed], packed_len / panel_len, panel_len, |range, [packed]| {
+            for (index, packed) in range.zip(packed.chunks_mut(panel_len)) {
+                let (rest, panel) = (index / panels, index % panels);
+                pack_panel(plan, packed, &weight, rest / plan.chunks(), rest % plan.chunks(), panel);
+            }
+        });
+        Some(packed)
+    } else {
+        None
+    };
 
     let deepest = offsets.iter().map(Vec::len).fold(pixels / 2 + 1, usize::max);
     let is_even = (bands * sets).is_multiple_of(threads) || bands * sets >= 4 * threads;
     let blocks = plan.blocks(deepest, if is_even { 1 } else { threads });
     let step = plan.columns_in(0..panels.div_ceil(blocks)).len();
     let pieces = bands * sets * blocks;
-    let tasks = if threads == 1 { 1 } else { pieces.min(4 * threads) };
+    let tasks = tasks.min(pieces);
     parallel::try_for_each(tasks, |task| {
         let mut stage = Stage::<T>::new(plan, source)?;
         let mut sums = Buffer::<T>::new(pixels * step)?;
+        let mut own = Buffer::<T>::new(if packed.is_some() { 0 } else { panels.div_ceil(blocks) * panel_len })?;
         let (mut rows, mut rows_are_for) = (vec![Vec::new(); offsets.len()], [0; 3]);
         for piece in parallel::part(pieces, tasks, task) {
             // Bands vary faster than sets, so that a channel is read and written in order.
@@ -49,24 +66,30 @@ pub(super) fn run<T: Float>(
             let first_start = bias
                 .as_ref()
                 .map_or(Start::Zero, |bias| Start::Bias(bias[set * plan.columns() + columns.start..].as_ptr()));
-            for channel in (0..plan.channels).step_by(plan.chunk) {
-                let channels = channel..plan.channels.min(channel + plan.chunk);
+            for chunk in 0..plan.chunks() {
+                let channels = plan.channels_in(chunk);
+                let mut weights = if let Some(packed) = &packed {
+                    &packed[((set * plan.chunks() + chunk) * panels + block.start) * panel_len..]
+                } else {
+                    for (panel, own) in block.clone().zip(own.chunks_mut(panel_len)) {
+                        pack_panel(plan, own, &weight, set, chunk, panel);
+                    }
+                    &own[..]
+                };
                 let a = stage.load(&band, set, channels.clone());
-                let mut weights = &weights[(set * panels + block.start) * panel_len..];
                 for ((phase, rows), offsets) in plan.phases().zip(&rows).zip(&offsets) {
-                    let first = weights[channel * phase.len() * plan.width..].as_ptr();
                     let product = Product {
                         out: sums.as_mut_ptr(),
                         a,
-                        b: Panels { first, row: plan.width as isize, panel: panel_len as isize },
+                        b: Panels { first: weights.as_ptr(), row: plan.width as isize, panel: panel_len as isize },
                         rows,
                         depth: &offsets[..channels.len() * phase.len()],
                         columns: columns.len(),
-                        start: if channel == 0 { first_start } else { Start::Output },
+                        start: if chunk == 0 { first_start } else { Start::Output },
                     };
                     // SAFETY: the tables stay within the staged band and `sums`, and the weights are whole panels.
-                    unsafe { if plan.lanewise { product.run_lanewise() } else { product.run() } }
-                    weights = &weights[plan.channels * phase.len() * plan.width..];
+                    unsafe { if plan.is_lanewise() { product.run_lanewise() } else { product.run() } }
+                    weights = &weights[channels.len() * phase.len() * plan.width..];
                 }
             }
             let (offset, dims) = plan.target_box(target.strides(), &band, set, columns, step);
@@ -77,26 +100,19 @@ pub(super) fn run<T: Float>(
     })
 }
 
-/// The weights by set, panel, phase, source channel, tap and column.
-fn pack_weights<T: Float>(plan: &Plan, weight: &[T]) -> Result<Buffer<T>> {
-    let (count, panel_len) = (plan.sets() * plan.panels(), plan.channels * plan.taps * plan.width);
-    let mut packed = Buffer::new(count * panel_len)?;
-    parallel::for_rows([&mut packed], count, panel_len, |range, [packed]| {
-        for (index, mut packed) in range.zip(packed.chunks_mut(panel_len)) {
-            let (set, panel) = (index / plan.panels(), index % plan.panels());
-            let columns = plan.columns_in(panel..panel + 1);
-            if plan.lanewise || columns.len() < plan.width {
-                packed.fill(T::ZERO);
-            }
-            for phase in plan.phases().filter(|phase| phase.len() > 0) {
-                let (offset, dims) = plan.weight_box(phase, set, columns.clone(), plan.width);
-                // SAFETY: the box lies within the weight, and the phases have no more taps than a panel has room for.
-                unsafe { gather(packed.as_mut_ptr(), weight.as_ptr().offset(offset), dims) }
-                packed = &mut packed[plan.channels * phase.len() * plan.width..];
-            }
-        }
-    });
-    Ok(packed)
+/// Packs the weights of one panel and chunk, by phase, source channel, tap and column.
+fn pack_panel<T: Float>(plan: &Plan, mut packed: &mut [T], weight: &[T], set: usize, chunk: usize, panel: usize) {
+    let (channels, columns) = (plan.channels_in(chunk), plan.columns_in(panel..panel + 1));
+    if plan.is_lanewise() || columns.len() < plan.width {
+        packed.fill(T::ZERO);
+    }
+    for phase in plan.phases().filter(|phase| phase.len() > 0) {
+        let ours;
+        (ours, packed) = packed.split_at_mut(channels.len() * phase.len() * plan.width);
+        let (offset, dims) = plan.weight_box(phase, set, channels.clone(), columns.clone(), plan.width);
+        // SAFETY: the box lies within the weight, and `ours` has a row of the panel's width for each of its terms.
+        unsafe { gather(ours.as_mut_ptr(), weight.as_ptr().offset(offset), dims) }
+    }
 }
 
 /// The bias by set and column.

@@ -3,12 +3,13 @@
 //! A band of a few hundred pixels is copied with its padding. Element `(pixel, tap)` of the patch matrix then lies at
 //! the sum of an offset for the pixel and one for the tap, which is how the micro-kernel reads its A. Vectors run along
 //! the output channels, so no image size, stride or dilation wastes a lane; where groups have too few channels for
-//! that, vectors run along the groups. The weight's gradient is the same product with the two tables exchanged, and the
+//! that, vectors run along the groups or the images. The weight's gradient is the same product with the two tables exchanged, and the
 //! input's is a convolution of the output's gradient for each remainder modulo the stride.
 
 mod axis;
 mod boxes;
 mod correlate;
+mod pixelwise;
 mod plan;
 mod stage;
 mod weight_grad;
@@ -17,7 +18,7 @@ use rushlight_base::{Result, Scalar};
 
 use crate::number::with_type;
 use crate::{Strided, pointwise};
-use plan::{Direction, Plan};
+use plan::{Pass, Plan};
 
 /// How the kernel moves over the input, along the height and along the width.
 #[derive(Clone, Copy, Debug)]
@@ -49,8 +50,11 @@ pub fn forward(
         // SAFETY: these are the bias's own elements, with dimensions of size one added.
         return pointwise::copy(output, &unsafe { bias.with_layout(&shape, &strides, 0) });
     }
+    if pixelwise::suits(output, input, weight, geometry) {
+        return pixelwise::run(output, input, weight, bias, Pass::Forward);
+    }
     with_type!(output.dtype(), floats, T => {
-        correlate::run::<T>(&Plan::new::<T>(shapes, geometry, Direction::Forward), output, input, weight, bias)
+        correlate::run::<T>(&Plan::new::<T>(shapes, geometry, Pass::Forward), output, input, weight, bias)
     })
 }
 
@@ -65,8 +69,11 @@ pub fn backward_input(
     if is_empty(shapes) {
         return pointwise::fill(grad_input, Scalar::Int(0));
     }
+    if pixelwise::suits(grad_output, grad_input, weight, geometry) {
+        return pixelwise::run(grad_input, grad_output, weight, None, Pass::BackwardInput);
+    }
     with_type!(grad_input.dtype(), floats, T => {
-        correlate::run::<T>(&Plan::new::<T>(shapes, geometry, Direction::Backward), grad_input, grad_output, weight, None)
+        correlate::run::<T>(&Plan::new::<T>(shapes, geometry, Pass::BackwardInput), grad_input, grad_output, weight, None)
     })
 }
 
@@ -82,7 +89,7 @@ pub fn backward_weight(
         return pointwise::fill(grad_weight, Scalar::Int(0));
     }
     with_type!(grad_weight.dtype(), floats, T => {
-        weight_grad::run::<T>(&Plan::new::<T>(shapes, geometry, Direction::Forward), grad_weight, grad_output, input)
+        weight_grad::run::<T>(&Plan::new::<T>(shapes, geometry, Pass::BackwardWeight), grad_weight, grad_output, input)
     })
 }
 

@@ -15,17 +15,27 @@ const DEEPEST: usize = 400;
 const BLOCK: usize = 1 << 16;
 
 #[derive(Clone, Copy, PartialEq)]
-pub(super) enum Direction {
+pub(super) enum Pass {
     /// The source is the input, and the target the output.
     Forward,
     /// The source is the output's gradient, and the target the input's.
-    Backward,
+    BackwardInput,
+    /// The source is the input, and the output's gradient has the place of the target.
+    BackwardWeight,
+}
+
+/// What the lanes of a vector hold. Target channels are the fastest, if a group has enough to fill one.
+#[derive(Clone, Copy, PartialEq)]
+enum Across {
+    Targets,
+    Groups,
+    Images,
 }
 
 /// A correlation from source images to target images.
 ///
-/// Groups are worked on in *sets*. A set is one group, whose target channels are the product's columns; or, if
-/// `lanewise`, a vector's worth of groups, with a vector of columns for each target channel.
+/// Groups are worked on in *sets*: one group, or a vector's worth. The product's columns are a set's target channels,
+/// each as a whole vector if the lanes hold groups or images.
 pub(super) struct Plan {
     pub axes: [Axis; 2],
     images: usize,
@@ -38,9 +48,9 @@ pub(super) struct Plan {
     weight_steps: [isize; 4],
     /// The elements of the kernel.
     pub taps: usize,
-    pub lanewise: bool,
-    /// The groups in a set.
-    pub set_size: usize,
+    across: Across,
+    /// The columns per target channel, and the elements per staged pixel.
+    spread: usize,
     /// The elements in a vector.
     pub lanes: usize,
     /// The columns in a panel.
@@ -55,6 +65,8 @@ pub(super) struct Plan {
 /// Target pixels that are computed together: part of one image, or several small ones.
 pub(super) struct Band {
     pub images: Range<usize>,
+    /// The images that lie one after another in our buffers, rather than in lanes.
+    pub stacked: usize,
     pub rows: Range<usize>,
     pub columns: Range<usize>,
     /// Which band this is along each axis.
@@ -63,7 +75,7 @@ pub(super) struct Band {
 
 impl Band {
     pub(super) fn size(&self) -> [usize; 3] {
-        [self.images.len(), self.rows.len(), self.columns.len()]
+        [self.stacked, self.rows.len(), self.columns.len()]
     }
 
     pub(super) fn pixels(&self) -> usize {
@@ -86,38 +98,50 @@ impl Phase<'_> {
 
 impl Plan {
     /// For the shapes of the output, the input and the weight, none of which is empty.
-    pub(super) fn new<T: Float>(shapes: [[usize; 4]; 3], geometry: &Geometry, direction: Direction) -> Self {
+    pub(super) fn new<T: Float>(shapes: [[usize; 4]; 3], geometry: &Geometry, pass: Pass) -> Self {
         let ([output, input, weight], (lanes, width), groups) = (shapes, lanes_and_width::<T>(), geometry.groups);
         let mut axes = [0, 1].map(|axis| {
             let (stride, padding, dilation) = (geometry.stride[axis], geometry.padding[axis], geometry.dilation[axis]);
             let (input, output, kernel) = (input[2 + axis], output[2 + axis], weight[2 + axis]);
             let sizes = Sizes { input, output, kernel, stride, padding, dilation };
-            if direction == Direction::Forward { Axis::forward(sizes) } else { Axis::backward(sizes) }
+            if pass == Pass::BackwardInput { Axis::backward(sizes) } else { Axis::forward(sizes) }
         });
         let taps = weight[2] * weight[3];
         let (inputs, outputs) = ((weight[1], taps), (weight[0] / groups, weight[1] * taps));
         let ((channels, channel_step), (targets, target_step)) =
-            if direction == Direction::Forward { (inputs, outputs) } else { (outputs, inputs) };
+            if pass == Pass::BackwardInput { (outputs, inputs) } else { (inputs, outputs) };
         let weight_steps = [outputs.0 * outputs.1, target_step, channel_step, weight[3]].map(|step| step as isize);
 
-        let lanewise = groups.div_ceil(lanes) * targets < groups * targets.div_ceil(lanes) && targets < lanes;
-        let set_size = if lanewise { lanes } else { 1 };
+        let images = input[0];
+        let fullness = |count: usize| count as f32 / count.next_multiple_of(lanes) as f32;
+        let across = match fullness(targets) {
+            _ if targets >= lanes => Across::Targets,
+            full if fullness(groups) > full => Across::Groups,
+            // The weight's gradient would have to sum across such lanes.
+            full if fullness(images) > 1.25 * full && targets <= lanes / 2 && pass != Pass::BackwardWeight => {
+                Across::Images
+            }
+            _ => Across::Targets,
+        };
+        let spread = if across == Across::Targets { 1 } else { lanes };
         // With little arithmetic per pixel the margins of a band cost more, so it is larger.
         let phases = axes[0].phases.len() * axes[1].phases.len();
         let steps = (if targets <= width / 2 { 1024 } else { 256 }).min(4096 / phases).max(1);
-        let across = axes[1].cut(steps);
-        let down = axes[0].cut(steps / across);
-        let band_images = even_step(input[0], (steps / (axes[0].steps() * axes[1].steps())).max(1));
-        debug_assert!(band_images * down * across <= steps);
+        let band_columns = axes[1].cut(steps);
+        axes[0].cut(steps / band_columns);
+        let (band_images, stacked) = match even_step(images, (steps / (axes[0].steps() * axes[1].steps())).max(1)) {
+            _ if across == Across::Images => (lanes, 1),
+            stacked => (stacked, stacked),
+        };
 
-        let row = axes[1].staged() * set_size;
+        let row = axes[1].staged() * spread;
         let image = axes[0].staged() * row;
         // An odd number of cache lines, so that the channels fall in different sets of the cache.
         let line = 64 / size_of::<T>();
-        let plane = ((band_images * image).div_ceil(line) | 1) * line;
+        let plane = ((stacked * image).div_ceil(line) | 1) * line;
         let deepest: usize = axes.iter().map(|axis| axis.phases.iter().map(Vec::len).fold(1, usize::max)).product();
         let chunk = even_step(channels, (DEEPEST / deepest).min(BLOCK / plane).max(1));
-        let (images, staged_steps) = (input[0], [plane, image, row, set_size]);
+        let staged_steps = [plane, image, row, spread];
         Self {
             axes,
             images,
@@ -126,8 +150,8 @@ impl Plan {
             targets,
             weight_steps,
             taps,
-            lanewise,
-            set_size,
+            across,
+            spread,
             lanes,
             width,
             band_images,
@@ -137,12 +161,17 @@ impl Plan {
     }
 
     pub(super) fn sets(&self) -> usize {
-        self.groups.div_ceil(self.set_size)
+        if self.across == Across::Groups { self.groups.div_ceil(self.lanes) } else { self.groups }
+    }
+
+    /// Whether each lane reads a source element of its own.
+    pub(super) fn is_lanewise(&self) -> bool {
+        self.across != Across::Targets
     }
 
     /// The columns of a set's product.
     pub(super) fn columns(&self) -> usize {
-        self.targets * self.set_size
+        self.targets * self.spread
     }
 
     pub(super) fn panels(&self) -> usize {
@@ -152,6 +181,15 @@ impl Plan {
     /// The columns in some panels.
     pub(super) fn columns_in(&self, panels: Range<usize>) -> Range<usize> {
         panels.start * self.width..self.columns().min(panels.end * self.width)
+    }
+
+    pub(super) fn chunks(&self) -> usize {
+        self.channels.div_ceil(self.chunk)
+    }
+
+    /// The source channels of a chunk.
+    pub(super) fn channels_in(&self, chunk: usize) -> Range<usize> {
+        chunk * self.chunk..self.channels.min((chunk + 1) * self.chunk)
     }
 
     pub(super) fn bands(&self) -> usize {
@@ -164,7 +202,8 @@ impl Plan {
         let (rest, x) = (index / across.bands(), index % across.bands());
         let (image, y) = (rest / down.bands() * self.band_images, rest % down.bands());
         let images = image..self.images.min(image + self.band_images);
-        Band { images, rows: down.targets(y), columns: across.targets(x), position: [y, x] }
+        let stacked = if self.across == Across::Images { 1 } else { images.len() };
+        Band { images, stacked, rows: down.targets(y), columns: across.targets(x), position: [y, x] }
     }
 
     pub(super) fn phases(&self) -> impl Iterator<Item = Phase<'_>> {
@@ -174,11 +213,16 @@ impl Plan {
         })
     }
 
-    /// The threads that the work repays.
-    pub(super) fn threads(&self) -> usize {
-        let pixels = self.images * self.axes[0].steps() * self.axes[1].steps();
+    /// The threads that the work repays, and the most tasks that it does. Many small tasks end at nearly the same time.
+    pub(super) fn threads_and_tasks(&self) -> (usize, usize) {
+        let pixels = self.bands().saturating_mul(self.band(0).pixels())
+            / (self.axes[0].phases.len() * self.axes[1].phases.len());
         let per_pixel = self.sets() * self.panels() * self.channels * self.taps;
-        parallel::get_num_threads().min(pixels.saturating_mul(per_pixel) >> 13).max(1)
+        let cycles = pixels.saturating_mul(per_pixel);
+        match parallel::get_num_threads().min(cycles >> 13) {
+            0 | 1 => (1, 1),
+            threads => (threads, ((cycles >> 18) / threads).clamp(2, 16) * threads),
+        }
     }
 
     /// Into how many blocks to cut the panels, so that `rows` rows of one stay cached and there are `wanted` if possible.
@@ -217,17 +261,29 @@ impl Plan {
         }
     }
 
-    /// The groups of a set, which lie side by side in our buffers and `step` apart in an array, and the first's offset.
-    pub(super) fn group_dim(&self, set: usize, step: isize) -> (isize, Dim) {
-        let first = set * self.set_size;
-        (first as isize * step, Dim::new(self.set_size.min(self.groups - first), 1, step))
+    /// Where a set starts in an array with these steps to the next group and image, and the dimension in its lanes.
+    pub(super) fn lane_dim(&self, set: usize, images: usize, [group, image]: [isize; 2]) -> (isize, Dim) {
+        match self.across {
+            Across::Targets => (set as isize * group, Dim::UNIT),
+            Across::Images => (set as isize * group, Dim::new(images, 1, image)),
+            Across::Groups => {
+                let first = set * self.lanes;
+                (first as isize * group, Dim::new(self.lanes.min(self.groups - first), 1, group))
+            }
+        }
     }
 
-    /// Where some columns of a set lie in an array with these steps to the next group and target channel.
-    fn column_dims(&self, set: usize, columns: Range<usize>, [group, target]: [isize; 2]) -> (isize, [Dim; 2]) {
-        let (offset, groups) = self.group_dim(set, group);
-        let targets = Dim::new(columns.len() / self.set_size, self.set_size, target);
-        (offset + (columns.start / self.set_size) as isize * target, [targets, groups])
+    /// Where some columns of a set lie in an array with these steps to the next group, image and target channel.
+    fn column_dims(
+        &self,
+        set: usize,
+        images: usize,
+        columns: Range<usize>,
+        [group, image, target]: [isize; 3],
+    ) -> (isize, [Dim; 2]) {
+        let (offset, lanes) = self.lane_dim(set, images, [group, image]);
+        let targets = Dim::new(columns.len() / self.spread, self.spread, target);
+        (offset + (columns.start / self.spread) as isize * target, [targets, lanes])
     }
 
     /// The box of a target array with `strides` that a matrix of a band's pixels, `step` apart, by `columns` stands for.
@@ -239,34 +295,46 @@ impl Plan {
         columns: Range<usize>,
         step: usize,
     ) -> (isize, Dims) {
-        let (offset, [targets, groups]) =
-            self.column_dims(set, columns, [self.targets as isize * strides[1], strides[1]]);
+        let (offset, [targets, lanes]) = self.column_dims(
+            set,
+            band.images.len(),
+            columns,
+            [self.targets as isize * strides[1], strides[0], strides[1]],
+        );
         let corner = [(band.images.start, 0), (band.rows.start, 2), (band.columns.start, 3)];
         let corner: isize = corner.iter().map(|&(index, dim)| index as isize * strides[dim]).sum();
         let [images, rows, columns] = band.size();
         let images = Dim::new(images, rows * columns * step, strides[0]);
         let (rows, columns) = (Dim::new(rows, columns * step, strides[2]), Dim::new(columns, step, strides[3]));
-        (offset + corner, [images, rows, columns, targets, groups])
+        (offset + corner, [images, rows, columns, targets, lanes])
     }
 
     /// The box of a bias with `stride` that a set's columns stand for.
     pub(super) fn bias_box(&self, stride: isize, set: usize) -> (isize, Dims) {
-        let (offset, [targets, groups]) =
-            self.column_dims(set, 0..self.columns(), [self.targets as isize * stride, stride]);
-        (offset, [Dim::UNIT, Dim::UNIT, Dim::UNIT, targets, groups])
+        let (offset, [targets, lanes]) =
+            self.column_dims(set, self.lanes, 0..self.columns(), [self.targets as isize * stride, 0, stride]);
+        (offset, [Dim::UNIT, Dim::UNIT, Dim::UNIT, targets, lanes])
     }
 
     /// The box of the row-major weight that a matrix of a phase's terms, `step` apart, by `columns` stands for.
-    pub(super) fn weight_box(&self, phase: Phase<'_>, set: usize, columns: Range<usize>, step: usize) -> (isize, Dims) {
+    pub(super) fn weight_box(
+        &self,
+        phase: Phase<'_>,
+        set: usize,
+        channels: Range<usize>,
+        columns: Range<usize>,
+        step: usize,
+    ) -> (isize, Dims) {
         let [group, target, channel, row] = self.weight_steps;
-        let (offset, [targets, groups]) = self.column_dims(set, columns, [group, target]);
+        let (offset, [targets, lanes]) = self.column_dims(set, self.lanes, columns, [group, 0, target]);
         let [(top, down), (left, across)] = phase.taps.map(|taps| match taps {
             [] => (0, 0),
             [only] => (only.index as isize, 0),
             [first, second, ..] => (first.index as isize, (second.index - first.index) as isize),
         });
-        let channels = Dim::new(self.channels, phase.len() * step, channel);
+        let offset = offset + channels.start as isize * channel;
+        let channels = Dim::new(channels.len(), phase.len() * step, channel);
         let rows = Dim::new(phase.taps[0].len(), phase.taps[1].len() * step, down * row);
-        (offset + top * row + left, [channels, rows, Dim::new(phase.taps[1].len(), step, across), targets, groups])
+        (offset + top * row + left, [channels, rows, Dim::new(phase.taps[1].len(), step, across), targets, lanes])
     }
 }

@@ -43,10 +43,10 @@ impl<'a, T: Float> Stage<'a, T> {
         }
 
         let [plane, image, row, column] = plan.staged_steps;
-        let (offset, groups) = plan.group_dim(set, plan.channels as isize * strides[1]);
+        let (offset, lanes) = plan.lane_dim(set, band.images.len(), [plan.channels as isize * strides[1], strides[0]]);
         let offset = offset + band.images.start as isize * strides[0] + channels.start as isize * strides[1];
         let (channels, images) =
-            (Dim::new(channels.len(), plane, strides[1]), Dim::new(band.images.len(), image, strides[0]));
+            (Dim::new(channels.len(), plane, strides[1]), Dim::new(band.stacked, image, strides[0]));
         for y in &self.runs[0] {
             for x in &self.runs[1] {
                 let rows = Dim::new(y.len, row, y.stride as isize * strides[2]);
@@ -55,7 +55,7 @@ impl<'a, T: Float> Stage<'a, T> {
                 // SAFETY: runs lie within both the source and a staged band, and the buffer holds a chunk of those.
                 unsafe {
                     let ours = self.buffer.as_mut_ptr().add(y.staged * row + x.staged * column);
-                    gather(ours, self.source.ptr::<T>().offset(offset), [channels, images, rows, columns, groups]);
+                    gather(ours, self.source.ptr::<T>().offset(offset), [channels, images, rows, columns, lanes]);
                 }
             }
         }

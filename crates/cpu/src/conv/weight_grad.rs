@@ -42,7 +42,7 @@ pub(super) fn run<T: Float>(
             for (set, panel) in range.map(|index| (index / panels, index % panels)) {
                 let columns = plan.columns_in(panel..panel + 1);
                 let ours = total[set * terms * plan.columns() + columns.start..].as_ptr();
-                let (offset, dims) = plan.weight_box(phase, set, columns, plan.columns());
+                let (offset, dims) = plan.weight_box(phase, set, 0..plan.channels, columns, plan.columns());
                 // SAFETY: the box is this panel's columns of the total, and their output channels of the weight.
                 unsafe { scatter(ours, grad_weight.offset(offset).first, dims) }
             }
@@ -60,20 +60,20 @@ fn sum_parts<T: Float>(
     grad_output: &Strided<'_>,
     input: &Strided<'_>,
 ) -> Result<()> {
-    let (sets, panels, threads, pixels) = (plan.sets(), plan.panels(), plan.threads(), plan.band(0).pixels());
+    let (sets, panels, (threads, tasks), pixels) =
+        (plan.sets(), plan.panels(), plan.threads_and_tasks(), plan.band(0).pixels());
     let sums = Matrix::rows(sums.as_mut_ptr(), plan.columns());
     let row = |(term, a): (usize, isize)| Row { a, out: term as isize * sums.row };
     let rows: Vec<_> = plan.term_offsets(phase).into_iter().enumerate().map(row).collect();
 
     // Too few parts are cut further: by chunks of input channels, then by output channels.
-    let chunks = plan.channels.div_ceil(plan.chunk);
+    let chunks = plan.chunks();
     let is_even = |pieces: usize| pieces.is_multiple_of(threads) || pieces >= 4 * threads;
-    let slices = (1..=chunks.min(threads))
-        .find(|&slices| is_even(slices * parts * sets) && is_even(chunks * parts * sets))
-        .unwrap_or(1);
+    let slices = chunks.min((4 * threads).min(tasks).div_ceil(parts * sets));
+    let slices = if chunks.is_multiple_of(slices) { slices } else { chunks.min(2 * slices) };
     let blocks = plan.blocks(pixels, if is_even(parts * sets * slices) { 1 } else { threads });
     let pieces = parts * sets * slices * blocks;
-    let tasks = if threads == 1 { 1 } else { pieces.min(4 * threads) };
+    let tasks = tasks.min(pieces);
     parallel::try_for_each(tasks, |task| {
         let mut stage = Stage::<T>::new(plan, input)?;
         let mut packed = Buffer::filled(panels.div_ceil(blocks) * pixels * plan.width, T::ZERO)?;
@@ -96,10 +96,9 @@ fn sum_parts<T: Float>(
                     // SAFETY: the box lies within the output's gradient, and a panel has room for any band.
                     unsafe { gather(packed.as_mut_ptr(), grad_output.ptr::<T>().offset(offset), dims) }
                 }
-                for channel in parallel::part(chunks, slices, slice).map(|chunk| chunk * plan.chunk) {
-                    let channels = channel..plan.channels.min(channel + plan.chunk);
+                for channels in parallel::part(chunks, slices, slice).map(|chunk| plan.channels_in(chunk)) {
                     let product = Product {
-                        out: sums.at((sum * plan.channels + channel) * plan.taps, columns.start).first,
+                        out: sums.at((sum * plan.channels + channels.start) * plan.taps, columns.start).first,
                         rows: &rows[..channels.len() * plan.taps],
                         a: stage.load(&band, set, channels),
                         b: Panels { first: packed.as_ptr(), row: step as isize, panel: (pixels * plan.width) as isize },
@@ -108,7 +107,7 @@ fn sum_parts<T: Float>(
                         start: if index == 0 { Start::Zero } else { Start::Output },
                     };
                     // SAFETY: the tables stay within the staged band, and within this piece's own block of `sums`.
-                    unsafe { if plan.lanewise { product.run_lanewise() } else { product.run() } }
+                    unsafe { if plan.is_lanewise() { product.run_lanewise() } else { product.run() } }
                 }
             }
         }

@@ -49,7 +49,7 @@ impl Method {
             return (Self::Rows, !suits_rows(problem));
         }
         let transposes = cost(&transposed, lanes) < cost(problem, lanes);
-        let Problem { m, k, n, b, .. } = if transposes { transposed } else { *problem };
+        let Problem { m, k, n, a, b, .. } = if transposes { transposed } else { *problem };
         // With few rows B is used too little to repay a copy, and memory is fastest read a few long rows at a time.
         let streams_b = m <= HEIGHT && b.column == 1 && n >= 256 && k * n * size_of::<T>() > BLOCK;
         let deepest = match n {
@@ -57,7 +57,9 @@ impl Method {
             ..=128 => DEEPEST,
             // Packing is much of the time, and is faster from long rows.
             _ if m <= 4 * HEIGHT && b.column == 1 && k * n * size_of::<T>() > BLOCK => 64,
-            _ => DEEPEST / 2,
+            // An A that is packed is packed again for each block of columns, and shallow blocks are wider.
+            _ if a.column != 1 => DEEPEST / 2,
+            _ => DEEPEST,
         };
         (Self::Tiles { depth: even_step(k, deepest), streams_b }, transposes)
     }

@@ -107,7 +107,10 @@ fn grid<T: Float>(problem: &Problem<T>, count: usize, threads: usize) -> [usize;
             best = ([down, across], time);
         }
     }
-    // Large cells are cut further, which costs little, so that a thread that is held up can be helped.
+    // Large cells are cut further, so that a thread that is held up can be helped. Thin ones need their long rows.
     let [down, across] = best.0;
+    if problem.m.min(problem.k) < 64 {
+        return [down, across];
+    }
     [down * (m / down / 512).clamp(1, 4), across * (problem.n / across / 256).clamp(1, 4)]
 }

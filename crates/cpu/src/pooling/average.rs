@@ -61,6 +61,21 @@ impl Average {
     }
 }
 
+/// The divisor, if there is one window and it is the whole plane. Global pooling has rows too short for the general loops.
+fn whole_plane(rows: &[Span], columns: &[Span], size: usize) -> Option<f64> {
+    let ([rows], [columns]) = (rows, columns) else { return None };
+    (rows.len * columns.len == size).then_some(rows.divisor * columns.divisor)
+}
+
+fn sum<T: Float>(terms: &[T]) -> f64 {
+    let (chunks, rest) = terms.as_chunks::<8>();
+    let mut sums = [0.0; 8];
+    for chunk in chunks {
+        sums.iter_mut().zip(chunk).for_each(|(sum, term)| *sum += term.to_f64());
+    }
+    rest.iter().fold(sums.iter().sum(), |sum, term| sum + term.to_f64())
+}
+
 /// Sets `output` to the mean of each window of `input`.
 pub fn average(output: &Strided<'_>, input: &Strided<'_>, average: &Average) -> Result<()> {
     if output.numel() == 0 {
@@ -75,6 +90,11 @@ fn forward<T: Float>(output: &Strided<'_>, input: &Strided<'_>, average: &Averag
     let input = input.read::<T>()?;
     output.write(|output: &mut [T]| {
         parallel::for_rows([output], planes, h * w + 4 * oh * ow, |planes, [output]| {
+            if let Some(divisor) = whole_plane(&rows, &columns, h * w) {
+                return planes
+                    .zip(output)
+                    .for_each(|(plane, mean)| *mean = T::of(sum(&input[plane * h * w..][..h * w]) / divisor));
+            }
             let mut sums = vec![0.0; w];
             for (plane, output) in planes.zip(output.chunks_mut(oh * ow)) {
                 for (rows, output) in rows.iter().zip(output.chunks_mut(ow)) {
@@ -108,6 +128,11 @@ fn backward<T: Float>(grad_input: &Strided<'_>, grad_output: &Strided<'_>, avera
     let grad_output = grad_output.read::<T>()?;
     grad_input.write(|grad_input: &mut [T]| {
         parallel::for_rows([grad_input], planes, h * w + 4 * oh * ow, |planes, [grad_input]| {
+            if let Some(divisor) = whole_plane(&rows, &columns, h * w) {
+                return planes
+                    .zip(grad_input.chunks_mut(h * w))
+                    .for_each(|(plane, shares)| shares.fill(grad_output[plane] / T::of(divisor)));
+            }
             let mut shares = vec![T::ZERO; w];
             for (plane, grad_input) in planes.zip(grad_input.chunks_mut(h * w)) {
                 grad_input.fill(T::ZERO);

@@ -16,7 +16,7 @@ fn case(random: &mut Random, is_dilated: bool) -> (Window, [usize; 4], [usize; 4
         let (size, stride) = (1 + random.below(4), 1 + random.below(3));
         let (padding, dilation) = (random.below(size / 2 + 1), if is_dilated { 1 + random.below(2) } else { 1 });
         let reach = dilation * (size - 1) + 1;
-        let len = reach + random.pick(&[0, 1, 2, 5, 18, 37]);
+        let len = reach + random.pick(&[0, 1, 2, 5, 18, [11, 400][axis]]);
         let count = (len + 2 * padding - reach + random.pick(&[0, stride - 1])) / stride + 1;
         (input[2 + axis], output[2 + axis]) = (len, count.min((len + padding).div_ceil(stride)));
         (window.size[axis], window.stride[axis], window.padding[axis], window.dilation[axis]) =

@@ -52,14 +52,16 @@ impl Method {
         let Problem { m, k, n, a, b, .. } = if transposes { transposed } else { *problem };
         // With few rows B is used too little to repay a copy, and memory is fastest read a few long rows at a time.
         let streams_b = m <= HEIGHT && b.column == 1 && n >= 256 && k * n * size_of::<T>() > BLOCK;
-        let deepest = match n {
-            _ if streams_b => 16,
-            ..=128 => DEEPEST,
-            // Packing is much of the time, and is faster from long rows.
-            _ if m <= 4 * HEIGHT && b.column == 1 && k * n * size_of::<T>() > BLOCK => 64,
-            // An A that is packed is packed again for each block of columns, and shallow blocks are wider.
-            _ if a.column != 1 => DEEPEST / 2,
-            _ => DEEPEST,
+        let deepest = if streams_b {
+            16
+        } else if m <= 4 * HEIGHT && n > 128 && b.column == 1 && k * n * size_of::<T>() > BLOCK {
+            // Packing B is much of the time, and is faster from long rows.
+            64
+        } else if a.column != 1 {
+            // A is packed again for each block of columns, and shallow blocks are wider.
+            DEEPEST / 2
+        } else {
+            DEEPEST
         };
         (Self::Tiles { depth: even_step(k, deepest), streams_b }, transposes)
     }

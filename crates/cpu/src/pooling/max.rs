@@ -1,15 +1,20 @@
 //! The greatest element of each window.
 
-use rushlight_base::{Result, error};
+use std::hint::select_unpredictable;
+
+use rushlight_base::{DType, Result, error};
 
 use super::{Window, planes};
 use crate::alloc::Buffer;
+use crate::matmul::matrix::{Matrix, copy};
 use crate::number::with_type;
 use crate::simd::vectorized;
 use crate::{Disjoint, Float, Number, Strided, parallel};
 
 /// The planes that are searched side by side, so that no window size or stride hinders vectors.
 const LANES: usize = 16;
+/// The most windows of a row that are searched at once.
+const WINDOWS: usize = 128;
 
 /// Sets `output` to the greatest element of each window, and `indices` to its position `h * W + w` in the plane.
 ///
@@ -28,33 +33,43 @@ fn forward<T: Number>(output: &Strided<'_>, indices: &Strided<'_>, input: &Strid
     let input = input.read::<T>()?;
     let rows: Vec<_> = (0..oh).map(|index| window.clipped(0, index, h)).collect();
     let columns: Vec<_> = (0..ow).map(|index| window.clipped(1, index, w)).collect();
-    let tallest = window.size[0].min(h);
-    let cost = 2 * LANES * (tallest * w + ow);
+    let ([down, across], pieces) = (window.dilation, ow.div_ceil(WINDOWS));
+    let widest = w.min((WINDOWS.min(ow) - 1) * window.stride[1] + (window.size[1] - 1) * across + 1);
+    let cost = 2 * LANES * window.size[0].min(h) * (widest + ow / pieces);
     output.write(|output: &mut [T]| {
         indices.write(|indices: &mut [i64]| {
             let (output, indices) = (Disjoint::new(output), Disjoint::new(indices));
-            parallel::try_for_ranges(planes.div_ceil(LANES) * oh, cost, |lines| {
-                let (mut staged, mut found) = (Buffer::filled(tallest * w * LANES, T::ZERO)?, Buffer::new(ow * LANES)?);
-                let (staged, found) = (staged.as_chunks_mut().0, found.as_chunks_mut().0);
-                for (first, line) in lines.map(|line| (line / oh * LANES, line % oh)) {
-                    let (planes, (top, height)) = (first..planes.min(first + LANES), rows[line]);
-                    let start = |y: usize| (top + y * window.dilation[0]) * w;
-                    for (lane, plane) in planes.clone().enumerate() {
-                        for y in 0..height {
-                            let row = &input[plane * h * w + start(y)..][..w];
-                            staged[y * w..].iter_mut().zip(row).for_each(|(lanes, &value)| lanes[lane % LANES] = value);
-                        }
+            parallel::try_for_ranges(planes.div_ceil(LANES) * oh * pieces, cost, |items| {
+                let mut staged = Buffer::filled(widest * LANES, T::ZERO)?;
+                let staged = staged.as_chunks_mut::<LANES>().0;
+                let mut winners = Vec::new();
+                for item in items {
+                    let (first, line, windows) =
+                        (item / (oh * pieces) * LANES, item / pieces % oh, parallel::part(ow, pieces, item % pieces));
+                    let (planes, (top, height), columns) =
+                        (first..planes.min(first + LANES), rows[line], &columns[windows.clone()]);
+                    let start = (windows.start * window.stride[1]).saturating_sub(window.padding[1]).min(w);
+                    winners.clear();
+                    winners.extend(columns.iter().map(|&(left, width)| Winners {
+                        values: [T::LOWEST; LANES],
+                        indices: [if height * width == 0 { 0 } else { (top * w + left) as i64 }; LANES],
+                    }));
+                    for row in (0..height).map(|y| (top + y * down) * w) {
+                        stage(
+                            &mut staged[..widest.min(w - start)],
+                            &input[first * h * w + row + start..],
+                            h * w,
+                            planes.len(),
+                        );
+                        challenge(&mut winners, columns, across, staged, [row, start]);
                     }
-                    search(found, &staged[..height * w], w, &columns, window.dilation);
                     for (lane, plane) in planes.enumerate() {
-                        let row = (plane * oh + line) * ow..(plane * oh + line + 1) * ow;
-                        // SAFETY: each row of each plane is in one line.
+                        let row = (plane * oh + line) * ow;
+                        let row = row + windows.start..row + windows.end;
+                        // SAFETY: each window of each plane is in one item.
                         let (output, indices) = unsafe { (output.part(row.clone()), indices.part(row)) };
-                        let values = &input[plane * h * w..][..h * w];
-                        for ((output, index), found) in output.iter_mut().zip(indices).zip(&*found) {
-                            let offset = found[lane % LANES];
-                            *index = if offset < 0 { 0 } else { start(0) as i64 + offset };
-                            *output = if offset < 0 { T::LOWEST } else { values[*index as usize] };
+                        for ((output, index), winners) in output.iter_mut().zip(indices).zip(&winners) {
+                            (*output, *index) = (winners.values[lane % LANES], winners.indices[lane % LANES]);
                         }
                     }
                 }
@@ -64,32 +79,48 @@ fn forward<T: Number>(output: &Strided<'_>, indices: &Strided<'_>, input: &Strid
     })
 }
 
-/// For each window, given by its first column and its width, sets `found` to the winner's offset in the plane from the
-/// first of `rows`, which are `w` long; or to -1 if it is empty.
+/// Fills the first `count` lanes of `staged` from runs of `values` that start `step` apart.
+fn stage<T: Number>(staged: &mut [[T; LANES]], values: &[T], step: usize, count: usize) {
+    assert!(count <= LANES && (count - 1) * step + staged.len() <= values.len());
+    if T::DTYPE == DType::F32 {
+        let (to, from) = (Matrix::rows(staged.as_mut_ptr().cast(), LANES), Matrix::rows(values.as_ptr().cast(), step));
+        // SAFETY: both sides were checked above, and hold `f32`.
+        return unsafe { copy::<f32>(to, from.transposed(), staged.len(), count) };
+    }
+    for lane in 0..count {
+        staged.iter_mut().zip(&values[lane * step..]).for_each(|(lanes, &value)| lanes[lane] = value);
+    }
+}
+
+/// The greatest element so far of one window, in each plane.
+#[derive(Clone, Copy)]
+struct Winners<T> {
+    values: [T; LANES],
+    indices: [i64; LANES],
+}
+
+/// Lets a row challenge the winners of `windows`, each given by its first column and its width. The row begins at
+/// index `row`, and `staged` holds it from column `start` on.
 #[inline(never)]
-fn search<T: Number>(
-    found: &mut [[i64; LANES]],
-    rows: &[[T; LANES]],
-    w: usize,
+fn challenge<T: Number>(
+    winners: &mut [Winners<T>],
     windows: &[(usize, usize)],
-    [down, across]: [usize; 2],
+    dilation: usize,
+    staged: &[[T; LANES]],
+    [row, start]: [usize; 2],
 ) {
-    let height = rows.len().checked_div(w).unwrap_or(0);
-    vectorized!(|_isa| for (found, &(left, width)) in found.iter_mut().zip(windows) {
-        let mut best = [T::LOWEST; LANES];
-        let mut offsets = [if height * width == 0 { -1 } else { left as i64 }; LANES];
-        for y in 0..height {
-            for x in (0..width).map(|x| left + x * across) {
-                let (values, offset) = (rows[y * w + x], (y * down * w + x) as i64);
-                for lane in 0..LANES {
-                    // No number compares greater than a NaN that is held.
-                    let wins = (values[lane] > best[lane]) | values[lane].is_nan();
-                    best[lane] = if wins { values[lane] } else { best[lane] };
-                    offsets[lane] = if wins { offset } else { offsets[lane] };
-                }
+    vectorized!(|_isa| for (winners, &(left, width)) in winners.iter_mut().zip(windows) {
+        let Winners { values: mut best, mut indices } = *winners;
+        for column in (0..width).map(|tap| left + tap * dilation) {
+            let (values, index) = (staged[column - start], (row + column) as i64);
+            for lane in 0..LANES {
+                // No number compares greater than a NaN that is held.
+                let wins = (values[lane] > best[lane]) | values[lane].is_nan();
+                best[lane] = select_unpredictable(wins, values[lane], best[lane]);
+                indices[lane] = select_unpredictable(wins, index, indices[lane]);
             }
         }
-        *found = offsets;
+        *winners = Winners { values: best, indices };
     })
 }
 

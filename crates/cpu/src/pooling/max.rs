@@ -2,16 +2,24 @@
 
 use std::hint::select_unpredictable;
 
-use rushlight_base::{Result, error};
+use rushlight_base::{DType, Result, error};
 
 use super::{Window, planes};
+use crate::alloc::Buffer;
+use crate::matmul::matrix::{Matrix, copy};
 use crate::number::with_type;
+use crate::simd::vectorized;
 use crate::{Disjoint, Float, Number, Strided, parallel};
+
+/// The planes that are searched side by side, so that no window size or stride hinders vectors.
+const LANES: usize = 16;
+/// The most windows of a row that are searched at once.
+const WINDOWS: usize = 128;
 
 /// Sets `output` to the greatest element of each window, and `indices` to its position `h * W + w` in the plane.
 ///
 /// Of equal elements the first wins, and of NaNs, which beat any number, the last. A window that holds only padding
-/// gives the least value, and the index of the nearest element.
+/// gives the least value, and the index 0.
 pub fn max(output: &Strided<'_>, indices: &Strided<'_>, input: &Strided<'_>, window: &Window) -> Result<()> {
     assert_eq!(output.shape(), indices.shape());
     if output.numel() == 0 {
@@ -25,38 +33,94 @@ fn forward<T: Number>(output: &Strided<'_>, indices: &Strided<'_>, input: &Strid
     let input = input.read::<T>()?;
     let rows: Vec<_> = (0..oh).map(|index| window.clipped(0, index, h)).collect();
     let columns: Vec<_> = (0..ow).map(|index| window.clipped(1, index, w)).collect();
-    let cost = 2 * ow * window.size[0].min(h) * window.size[1].min(w);
-    let [down, across] = window.dilation;
+    let ([down, across], pieces) = (window.dilation, ow.div_ceil(WINDOWS));
+    let widest = w.min((WINDOWS.min(ow) - 1) * window.stride[1] + (window.size[1] - 1) * across + 1);
+    let cost = 2 * LANES * window.size[0].min(h) * (widest + ow / pieces);
     output.write(|output: &mut [T]| {
         indices.write(|indices: &mut [i64]| {
-            let indices = Disjoint::new(indices);
-            parallel::for_rows([output], planes * oh, cost, |lines, [output]| {
-                // SAFETY: the ranges of lines are disjoint.
-                let indices = unsafe { indices.part(lines.start * ow..lines.end * ow) };
-                for ((line, output), indices) in lines.zip(output.chunks_mut(ow)).zip(indices.chunks_mut(ow)) {
-                    let (plane, (top, height)) = (&input[line / oh * h * w..][..h * w], rows[line % oh]);
-                    for ((output, index), &(left, width)) in output.iter_mut().zip(indices).zip(&columns) {
-                        let mut best = T::LOWEST;
-                        let mut position = top.min(h.saturating_sub(1)) * w + left.min(w.saturating_sub(1));
-                        for y in 0..height {
-                            for x in 0..width {
-                                let at = (top + y * down) * w + left + x * across;
-                                let value = plane[at];
-                                position = select_unpredictable((value > best) | value.is_nan(), at, position);
-                                // After a NaN, no number may compare greater.
-                                best = if value > best { value } else { best };
-                                if value.is_nan() {
-                                    best = T::HIGHEST;
-                                }
-                            }
+            let (output, indices) = (Disjoint::new(output), Disjoint::new(indices));
+            parallel::try_for_ranges(planes.div_ceil(LANES) * oh * pieces, cost, |items| {
+                let mut staged = Buffer::filled(widest * LANES, T::ZERO)?;
+                let staged = staged.as_chunks_mut::<LANES>().0;
+                let mut winners = Vec::new();
+                for item in items {
+                    let (first, line, windows) =
+                        (item / (oh * pieces) * LANES, item / pieces % oh, parallel::part(ow, pieces, item % pieces));
+                    let (planes, (top, height), columns) =
+                        (first..planes.min(first + LANES), rows[line], &columns[windows.clone()]);
+                    let start = (windows.start * window.stride[1]).saturating_sub(window.padding[1]).min(w);
+                    winners.clear();
+                    winners.extend(columns.iter().map(|&(left, width)| Winners {
+                        values: [T::LOWEST; LANES],
+                        indices: [if height * width == 0 { 0 } else { (top * w + left) as i64 }; LANES],
+                    }));
+                    for row in (0..height).map(|y| (top + y * down) * w) {
+                        stage(
+                            &mut staged[..widest.min(w - start)],
+                            &input[first * h * w + row + start..],
+                            h * w,
+                            planes.len(),
+                        );
+                        challenge(&mut winners, columns, across, staged, [row, start]);
+                    }
+                    for (lane, plane) in planes.enumerate() {
+                        let row = (plane * oh + line) * ow;
+                        let row = row + windows.start..row + windows.end;
+                        // SAFETY: each window of each plane is in one item.
+                        let (output, indices) = unsafe { (output.part(row.clone()), indices.part(row)) };
+                        for ((output, index), winners) in output.iter_mut().zip(indices).zip(&winners) {
+                            (*output, *index) = (winners.values[lane % LANES], winners.indices[lane % LANES]);
                         }
-                        *output = if height * width == 0 { T::LOWEST } else { plane[position] };
-                        *index = position as i64;
                     }
                 }
-            });
-            Ok(())
+                Ok(())
+            })
         })
+    })
+}
+
+/// Fills the first `count` lanes of `staged` from runs of `values` that start `step` apart.
+fn stage<T: Number>(staged: &mut [[T; LANES]], values: &[T], step: usize, count: usize) {
+    assert!(count <= LANES && (count - 1) * step + staged.len() <= values.len());
+    if T::DTYPE == DType::F32 {
+        let (to, from) = (Matrix::rows(staged.as_mut_ptr().cast(), LANES), Matrix::rows(values.as_ptr().cast(), step));
+        // SAFETY: both sides were checked above, and hold `f32`.
+        return unsafe { copy::<f32>(to, from.transposed(), staged.len(), count) };
+    }
+    for lane in 0..count {
+        staged.iter_mut().zip(&values[lane * step..]).for_each(|(lanes, &value)| lanes[lane] = value);
+    }
+}
+
+/// The greatest element so far of one window, in each plane.
+#[derive(Clone, Copy)]
+struct Winners<T> {
+    values: [T; LANES],
+    indices: [i64; LANES],
+}
+
+/// Lets a row challenge the winners of `windows`, each given by its first column and its width. The row begins at
+/// index `row`, and `staged` holds it from column `start` on.
+#[inline(never)]
+fn challenge<T: Number>(
+    winners: &mut [Winners<T>],
+    windows: &[(usize, usize)],
+    dilation: usize,
+    staged: &[[T; LANES]],
+    [row, start]: [usize; 2],
+) {
+    vectorized!(|_isa| for (winners, &(left, width)) in winners.iter_mut().zip(windows) {
+        let Winners { values: mut best, mut indices } = *winners;
+        for column in (0..width).map(|tap| left + tap * dilation) {
+            let (values, index) = (staged[column - start], (row + column) as i64);
+            for lane in 0..LANES {
+                // No number compares greater than a NaN that is held.
+                let wins = (values[lane] > best[lane]) | values[lane].is_nan();
+                best[lane] = select_unpredictable(wins, values[lane], best[lane]);
+                indices[lane] = select_unpredictable(wins, index, indices[lane]);
+            }
+        }
+        *winners = Winners { values: best, indices };
     })
 }
 

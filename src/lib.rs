@@ -1,1 +1,144 @@
-//! Rushlight.
+//! A deep-learning training framework: fast on the CPU, and the same bits on every run.
+//!
+//! ```
+//! use rushlight::prelude::*;
+//!
+//! #[derive(Module)]
+//! struct Net {
+//!     hidden: Linear,
+//!     output: Linear,
+//! }
+//!
+//! impl Net {
+//!     fn forward(&self, x: &Tensor) -> Tensor {
+//!         self.output.call(&self.hidden.call(x).tanh())
+//!     }
+//! }
+//!
+//! manual_seed(0);
+//! let net = Net { hidden: Linear::new(2, 16), output: Linear::new(16, 2) };
+//! let mut optimizer = AdamW::new(net.parameters(), 0.05);
+//! let x = Tensor::from_slice(&[0f32, 0., 0., 1., 1., 0., 1., 1.], [4, 2]);
+//! let xor = Tensor::from_slice(&[0i64, 1, 1, 0], [4]);
+//! for _ in 0..100 {
+//!     optimizer.zero_grad();
+//!     net.call(&x).cross_entropy(&xor).backward();
+//!     optimizer.step();
+//! }
+//! assert!(net.call(&x).argmax_with(|o| o.dim(1)).equal(&xor));
+//! ```
+//!
+//! # Operators
+//!
+//! Every operator is an item of [`Tensor`], with PyTorch's name and meaning.
+//!
+//! ```
+//! use rushlight::prelude::*;
+//!
+//! let x = Tensor::arange(6).float().view([2, 3]);
+//!
+//! // Optional arguments are set by a closure.
+//! assert_eq!(x.sum_with(|o| o.dim(1).keepdim(true)).to_vec::<f32>(), [3.0, 12.0]);
+//!
+//! // Views share memory, and a name that ends in `_` writes in place.
+//! x.get((.., -1)).mul_(10);
+//! assert_eq!((&x + 1).to_vec::<f32>(), [1.0, 2.0, 21.0, 4.0, 5.0, 51.0]);
+//!
+//! // A mistake panics at the caller's line. The `try_` form returns it instead.
+//! let error = x.try_matmul(&x).unwrap_err();
+//! assert_eq!(error.to_string(), "matmul: cannot multiply [2, 3] by [2, 3]: inner sizes 3 and 2 differ");
+//! ```
+
+pub use rushlight_nn::{StateDict, safetensors};
+pub use rushlight_tensor::autograd::{enable_grad, no_grad};
+pub use rushlight_tensor::{
+    Approximate, DType, Device, Element, Error, ErrorKind, Generator, Index, Indices, Int, Ints, MemoryFormat, Operand,
+    Padding, Reduction, Result, Rounding, Scalar, Selected, Shape, Storage, Tensor, Tensors, get_default_device,
+    get_default_dtype, get_num_threads, manual_seed, set_default_dtype, set_num_threads, with_default_device,
+};
+
+pub mod autograd {
+    //! Reverse-mode differentiation.
+    //!
+    //! ```
+    //! use rushlight::autograd::{Context, Function, Options, Recorder, grad};
+    //! use rushlight::prelude::*;
+    //!
+    //! struct Cube;
+    //!
+    //! impl Function for Cube {
+    //!     fn forward(&mut self, recorder: &mut Recorder, inputs: &[&Tensor]) -> Result<Vec<Tensor>> {
+    //!         recorder.save_for_backward(inputs[0]);
+    //!         Ok(vec![inputs[0].pow(3)])
+    //!     }
+    //!
+    //!     fn backward(&self, cx: &Context<'_>) -> Result<Vec<Option<Tensor>>> {
+    //!         let (x, grad) = (&cx.saved_tensors()?[0], &cx.grads_or_zeros()?[0]);
+    //!         Ok(vec![Some(3 * x.square() * grad)])
+    //!     }
+    //! }
+    //!
+    //! let x = Tensor::full((), 2.0).with_grad();
+    //! let y = Cube.apply(&[&x])?.remove(0);
+    //! let slope = grad(&[&y], &[&x], Options::new().create_graph(true))?.remove(0).unwrap();
+    //! slope.backward();
+    //! assert_eq!((slope.item::<f32>(), x.grad().unwrap().item::<f32>()), (12.0, 12.0));
+    //! # Ok::<(), rushlight::Error>(())
+    //! ```
+
+    pub use rushlight_tensor::autograd::{
+        Context, Function, GradMode, Node, Options, Recorder, Unpack, backward, enable_grad, grad, is_grad_enabled,
+        no_grad, set_grad_enabled, with_saved_tensors_hook,
+    };
+}
+
+pub mod cpu {
+    //! The CPU back end.
+
+    pub use rushlight_tensor::{MemoryStats, empty_cache, memory_stats, simd_name as get_simd};
+}
+
+pub mod nn {
+    //! Modules and layers.
+    //!
+    //! A module is a struct with `#[derive(Module)]` and a `forward` method, and is run through `call`.
+    //!
+    //! ```
+    //! use rushlight::prelude::*;
+    //!
+    //! #[derive(Module)]
+    //! #[module(forward(x: &Tensor, keep: &Tensor) -> Tensor)]
+    //! struct Gated {
+    //!     layers: Sequential,
+    //!     gain: Parameter,
+    //! }
+    //!
+    //! impl Gated {
+    //!     fn forward(&self, x: &Tensor, keep: &Tensor) -> Tensor {
+    //!         (self.layers.call(x) * &self.gain).keep_where(keep, 0)
+    //!     }
+    //! }
+    //!
+    //! let layers = Sequential::new().then(Linear::new(4, 8)).then(ReLU).then(Dropout::new(0.1));
+    //! let model = Gated { layers, gain: Parameter::new(Tensor::ones(8)) };
+    //! model.eval();
+    //! assert_eq!(model.call(&Tensor::randn([3, 4]), &Tensor::rand(8).lt(0.5)).shape(), [3, 8]);
+    //! assert!(model.state_dict().keys().eq(["gain", "layers.0.bias", "layers.0.weight"]));
+    //! ```
+
+    pub use rushlight_nn::nn::*;
+}
+
+pub use rushlight_nn::optim;
+
+pub mod prelude {
+    //! What most programs need: `use rushlight::prelude::*;`.
+
+    pub use crate::nn::{
+        AdaptiveAvgPool2d, AvgPool2d, BatchNorm1d, BatchNorm2d, Buffer, Conv1d, Conv2d, Dropout, Embedding, Flatten,
+        GELU, Identity, Layer, LayerNorm, LeakyReLU, Linear, MaxPool2d, Module, Parameter, RMSNorm, ReLU, Sequential,
+        SiLU, Sigmoid, Tanh,
+    };
+    pub use crate::optim::{Adam, AdamW, Optimizer, SGD};
+    pub use crate::{DType, Device, Result, Tensor, manual_seed, nn, no_grad};
+}

@@ -21,7 +21,6 @@ fn extension(module: &Bound<'_, PyModule>) -> PyResult<()> {
     let tensor_type = object::create_type(module.py())?;
     operators::install(module, &tensor_type)?;
     module.add("Tensor", tensor_type)?;
-    module.add("version", env!("CARGO_PKG_VERSION"))?;
     for register in [
         autograd::register,
         exchange::register,

@@ -59,7 +59,9 @@ pub fn backward(
     if output.numel() == 0 || sizes.keys == 0 {
         return grads.iter().try_for_each(|grad| pointwise::fill(grad, Scalar::Int(0)));
     }
-    with_type!(output.dtype(), floats, T => backward::run(grads, grad_output, output, &logsumexp.read::<T>()?, inputs, sizes))
+    with_type!(output.dtype(), floats, T => {
+        backward::run(grads, grad_output, output, &logsumexp.read::<T>()?, inputs, sizes)
+    })
 }
 
 #[derive(Clone, Copy)]

@@ -3,8 +3,8 @@
 //! A band of a few hundred pixels is copied with its padding. Element `(pixel, tap)` of the patch matrix then lies at
 //! the sum of an offset for the pixel and one for the tap, which is how the micro-kernel reads its A. Vectors run along
 //! the output channels, so no image size, stride or dilation wastes a lane; where groups have too few channels for
-//! that, vectors run along the groups or the images. The weight's gradient is the same product with the two tables exchanged, and the
-//! input's is a convolution of the output's gradient for each remainder modulo the stride.
+//! that, vectors run along the groups or the images. The weight's gradient is the same product with the two tables
+//! exchanged, and the input's is a convolution of the output's gradient for each remainder modulo the stride.
 
 mod axis;
 mod boxes;
@@ -73,7 +73,8 @@ pub fn backward_input(
         return pixelwise::run(grad_input, grad_output, weight, None, Pass::BackwardInput);
     }
     with_type!(grad_input.dtype(), floats, T => {
-        correlate::run::<T>(&Plan::new::<T>(shapes, geometry, Pass::BackwardInput), grad_input, grad_output, weight, None)
+        let plan = Plan::new::<T>(shapes, geometry, Pass::BackwardInput);
+        correlate::run::<T>(&plan, grad_input, grad_output, weight, None)
     })
 }
 

@@ -219,13 +219,13 @@ impl Plan {
             / (self.axes[0].phases.len() * self.axes[1].phases.len());
         let per_pixel = self.sets() * self.panels() * self.channels * self.taps;
         let cycles = pixels.saturating_mul(per_pixel);
-        match parallel::get_num_threads().min(cycles >> 13) {
+        match parallel::get_num_threads().min(cycles >> 14) {
             0 | 1 => (1, 1),
             threads => (threads, ((cycles >> 18) / threads).clamp(2, 16) * threads),
         }
     }
 
-    /// Into how many blocks to cut the panels, so that `rows` rows of one stay cached and there are `wanted` if possible.
+    /// Into how many blocks to cut the panels, so that `rows` rows of one stay cached: `wanted` or more, if possible.
     pub(super) fn blocks(&self, rows: usize, wanted: usize) -> usize {
         self.panels().div_ceil((BLOCK / (rows * self.width)).max(1)).max(wanted).min(self.panels())
     }
@@ -286,7 +286,7 @@ impl Plan {
         (offset + (columns.start / self.spread) as isize * target, [targets, lanes])
     }
 
-    /// The box of a target array with `strides` that a matrix of a band's pixels, `step` apart, by `columns` stands for.
+    /// The box of a target with `strides` that a matrix of a band's pixels, `step` apart, by `columns` stands for.
     pub(super) fn target_box(
         &self,
         strides: &[isize],

@@ -99,7 +99,7 @@ pub(super) fn cost<T: Float>(&Problem { m, k, n, out, a, b, .. }: &Problem<T>, l
     };
     let of_sums = (m + 0.5) * k * (0.5 * vectors).max(0.75);
     // A staged output is cut into blocks of rows, and B is packed again for each.
-    let packings = if out.column == 1 { 1.0 } else { (m * n.min(256.0) / 49152.0).max(1.0) };
+    let packings = if out.column == 1 { 1.0 } else { (m * n.min(256.0) / (2 * ROWS * 256) as f32).max(1.0) };
     of_sums + packings * k * n * of_copy(b, 0.25) + m * k * of_copy(a, 0.0).min(0.3) + m * n * of_copy(out, 0.0)
 }
 

@@ -13,8 +13,8 @@ use super::tile::lanes_and_width;
 use crate::alloc::Buffer;
 use crate::{Float, parallel};
 
-/// The cycles of work that repay a thread.
-const GRAIN: f32 = 6000.0;
+/// The cycles of work that repay a thread. Waking it is cheap, but operands and results must move between caches.
+const GRAIN: f32 = 24_000.0;
 /// The most elements that partial sums may take.
 const PARTIAL_SUMS: usize = 1 << 18;
 

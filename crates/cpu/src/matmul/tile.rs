@@ -237,9 +237,9 @@ impl<T: Float> Product<'_, T> {
                     b = b.wrapping_offset($b_step);
                 };
             }
-            // The full tiles do nearly all the work. Unrolled, with constant steps, they leave the processor's front end
-            // some slack, which shows when two threads share a core. The test after each term is nearly free, and keeps
-            // the compiler from loading for the next term so early that it runs out of registers.
+            // The full tiles do nearly all the work. Unrolled, with constant steps, they leave the processor's front
+            // end some slack, which shows when two threads share a core. The test after each term is nearly free, and
+            // keeps the compiler from loading for the next term so early that it runs out of registers.
             macro_rules! unrolled {
                 (|$k:ident| $offset:expr, $b_step:expr) => {{
                     let (mut $k, mut left) = (0, self.depth.len());

@@ -61,7 +61,7 @@ impl Average {
     }
 }
 
-/// The divisor, if there is one window and it is the whole plane. Global pooling has rows too short for the general loops.
+/// The divisor, if there is one window and it is the whole plane. Its rows are often too short for the general loops.
 fn whole_plane(rows: &[Span], columns: &[Span], size: usize) -> Option<f64> {
     let ([rows], [columns]) = (rows, columns) else { return None };
     (rows.len * columns.len == size).then_some(rows.divisor * columns.divisor)

@@ -79,6 +79,25 @@ fn products_of_several_blocks() {
 }
 
 #[test]
+fn a_product_large_in_every_size() {
+    // Operands of rank one have a product that is quick to work out, and small integers keep it exact.
+    let [m, k, n] = [390, 1030, 1045];
+    let random = &mut Random(4);
+    let [rows, left, right, columns] =
+        [m, k, k, n].map(|len| (0..len).map(|_| (9.0 * random.value()).round()).collect::<Vec<_>>());
+    let sum: f64 = left.iter().zip(&right).map(|(left, right)| left * right).sum();
+    let expected: Vec<_> = (0..m * n).map(|index| rows[index / n] * sum * columns[index % n]).collect();
+    for order in [[1, 0], [0, 1]] {
+        let [a, b] = [(&rows, &left), (&right, &columns)].map(|(down, across)| {
+            let mut values = down.iter().flat_map(|x| across.iter().map(move |y| x * y));
+            let order = if down.len() == m { order } else { [1, 0] };
+            Array::<f32>::new(Layout::dense([down.len(), across.len()].into(), order), || values.next().unwrap())
+        });
+        assert!(multiply(Array::new(Layout::contiguous([m, n]), || f64::NAN), &a, &b, None).values() == expected);
+    }
+}
+
+#[test]
 fn a_long_sum_stays_accurate() {
     for (m, k, n) in [(1, 1 << 22, 1), (7, 1 << 21, 9)] {
         let (tenths, ones) = (vec![0.1f32; k], vec![1.0f32; k]);

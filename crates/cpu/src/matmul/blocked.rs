@@ -15,6 +15,8 @@ use crate::alloc::Buffer;
 
 /// The bytes in a block of B: half of a small second-level cache.
 const BLOCK: usize = 256 << 10;
+/// The bytes in a block of B that many rows use. It waits in the third-level cache, so that A is fetched less often.
+const WIDE_BLOCK: usize = 2 << 20;
 /// The bytes that a first-level cache surely holds.
 const NEAR: usize = 32 << 10;
 /// The most terms in one dot product. Longer sums add up such parts, which keeps their error small.
@@ -180,22 +182,34 @@ unsafe fn tiles<T: Float>(problem: &Problem<T>, depth: usize, streams_b: bool) -
     let packs_a = a.row == 1 && n > width && !spans_little(a.column);
     let stages_out = out.column != 1;
 
-    let block = BLOCK / size_of::<T>();
-    let block_columns = even_step(n, block / depth.max(64).next_power_of_two()).next_multiple_of(width);
-    let block_rows = if stages_out { even_step(m, (block / 2 / block_columns).max(2 * ROWS)) } else { m };
+    let columns_in = |bytes: usize| bytes / size_of::<T>() / depth.max(64).next_power_of_two();
+    let is_wide = packs_b && !stages_out && m >= 4 * ROWS && k >= 2 * DEEPEST && n >= 4 * columns_in(BLOCK);
+    let block_columns = even_step(n, columns_in(if is_wide { WIDE_BLOCK } else { BLOCK })).next_multiple_of(width);
+    // A wide block is used a slice at a time, while some rows of A stay cached: as a copy, whose rows do not collide.
+    let slice = if is_wide { columns_in(BLOCK / 2).next_multiple_of(width) } else { block_columns };
+    let copies_a = is_wide && !packs_a;
+    let a_step = depth + 64 / size_of::<T>();
+    let block_rows =
+        if stages_out { even_step(m, (BLOCK / 2 / size_of::<T>() / block_columns).max(2 * ROWS)) } else { m };
     // Rows that end within a vector cannot be read in place, so their last panel is packed.
     let room_for_b = depth * if packs_b { block_columns } else { width };
     let room_for_out = if stages_out { block_rows * block_columns } else { 0 };
-    let room_for_a = if packs_a { depth * ROWS } else { 0 };
+    let room_for_a = if packs_a || copies_a { a_step * ROWS } else { 0 };
 
     let out_step = if stages_out { block_columns as isize } else { out.row };
     let mut rows = SmallVec::<[Row; ROWS]>::new();
     rows.extend((0..m.min(ROWS)).map(|row| Row {
-        a: if packs_a { (row / HEIGHT * HEIGHT * depth + row % HEIGHT) as isize } else { row as isize * a.row },
+        a: if packs_a {
+            (row / HEIGHT * HEIGHT * depth + row % HEIGHT) as isize
+        } else if copies_a {
+            (row * a_step) as isize
+        } else {
+            row as isize * a.row
+        },
         out: row as isize * out_step,
     }));
     let mut strided = SmallVec::<[isize; DEEPEST]>::new();
-    let offsets = match a.column {
+    let offsets = match if copies_a { 1 } else { a.column } {
         _ if packs_a => &INTERLEAVED[..],
         1 => &CONSECUTIVE[..],
         step => {
@@ -230,6 +244,8 @@ unsafe fn tiles<T: Float>(problem: &Problem<T>, depth: usize, streams_b: bool) -
                         let (a, rows) = (block.a.at(row, term), &rows[..ROWS.min(block.m - row)]);
                         if packs_a {
                             pack_strips(packed_a, a, rows.len(), terms, depth);
+                        } else if copies_a {
+                            copy(Matrix::rows(packed_a, a_step), a, rows.len(), terms);
                         }
                         let multiply = |b: Panels<T>, column: usize, columns: usize| {
                             let start = match bias_row {
@@ -237,14 +253,18 @@ unsafe fn tiles<T: Float>(problem: &Problem<T>, depth: usize, streams_b: bool) -
                                 None if term == 0 && block.bias.is_none() => Start::Zero,
                                 _ => Start::Output,
                             };
-                            let (out, a) = (out.at(row, column).first, if packs_a { packed_a } else { a.first });
+                            let (out, a) =
+                                (out.at(row, column).first, if packs_a || copies_a { packed_a } else { a.first });
                             Product { out, a, b, rows, depth: &offsets[..terms], columns, start }.run();
                         };
                         if in_place > 0 {
                             multiply(unpacked, 0, in_place);
                         }
                         if let Some(packed) = packed {
-                            multiply(packed, in_place, block.n - in_place);
+                            for column in (in_place..block.n).step_by(slice) {
+                                let first = packed.first.add((column - in_place) * terms);
+                                multiply(Panels { first, ..packed }, column, slice.min(block.n - column));
+                            }
                         }
                     }
                 }

@@ -112,5 +112,8 @@ fn grid<T: Float>(problem: &Problem<T>, count: usize, threads: usize) -> [usize;
     if problem.m.min(problem.k) < 64 {
         return [down, across];
     }
-    [down * (m / down / 512).clamp(1, 4), across * (problem.n / across / 256).clamp(1, 4)]
+    // Each cut across reads A again, which is dear if it is large or must be packed.
+    let narrowest =
+        if problem.k >= 1024 && (m / down >= 1024 || (m / down >= 512 && problem.a.column != 1)) { 1024 } else { 256 };
+    [down * (m / down / 512).clamp(1, 4), across * (problem.n / across / narrowest).clamp(1, 4)]
 }

@@ -57,6 +57,16 @@ impl Error {
         self
     }
 
+    /// Changes the class from `from` to `to`, for an operator that PyTorch gives another exception than its parts have.
+    #[cold]
+    #[must_use]
+    pub fn reclassified(mut self, from: ErrorKind, to: ErrorKind) -> Self {
+        if self.0.kind == from {
+            self.0.kind = to;
+        }
+        self
+    }
+
     /// The class of the failure.
     pub fn kind(&self) -> ErrorKind {
         self.0.kind

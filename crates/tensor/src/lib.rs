@@ -21,7 +21,9 @@ pub use defaults::{
 pub use device::Device;
 pub use element::Element;
 pub use generator::{Generator, manual_seed};
-pub use operator::arguments::{Approximate, Int, Ints, MemoryFormat, Operand, Padding, Reduction, Rounding, Tensors};
+pub use operator::arguments::{
+    Approximate, Int, Ints, MemoryFormat, NamedNorm, Operand, Padding, Reduction, Rounding, Tensors,
+};
 pub use ops::indexing::{Index, Indices};
 pub use ops::sorting::Selected;
 pub use ops::update;

@@ -232,6 +232,11 @@ choices! {
         /// The one with a hyperbolic tangent.
         Tanh = "tanh",
     }
+    /// A norm that has a name.
+    NamedNorm {
+        /// The root of the sum of squares.
+        Frobenius = "fro",
+    }
     /// A convolution's padding, by its effect.
     Padding {
         /// None.

@@ -75,6 +75,8 @@ fn gelu(input: &Tensor, #[default(Approximate::None)] approximate: Approximate) 
         Approximate::Tanh => pointwise!("gelu", GELU_TANH in Common, input: |g, input| fused!(
             GELU_TANH_BACKWARD(g, input),
             {
+                // The gate is flat long before this, and further out the cube would overflow.
+                let input = input.try_clamp_with(|o| o.min(-30).max(30))?;
                 let (scaled, bend) = (input.try_mul(2.0 * ROOT_2_OVER_PI)?, input.try_square()?.try_mul(GELU_CUBIC)?);
                 let gate = scaled.try_mul(&bend.try_add(1)?)?.try_sigmoid()?;
                 let slope = scaled.try_mul(&bend.try_mul(3)?.try_add(1)?)?;

@@ -36,9 +36,13 @@ pub(crate) fn sub(
     alpha: Scalar,
 ) -> Result<Pointwise> {
     let dtype = Common.dtype(&[input, other])?;
+    let is_bool = |operand: Operand<'_>| match operand {
+        Operand::Tensor(tensor) => tensor.dtype() == DType::Bool,
+        Operand::Scalar(value) => matches!(value, Scalar::Bool(_)),
+    };
     ensure!(
-        dtype != DType::Bool,
-        Runtime,
+        !is_bool(input) && !is_bool(other),
+        Unsupported,
         "bool tensors cannot be subtracted; use ^ or logical_xor, or ~ to invert a mask"
     );
     if alpha == Scalar::Int(1) {
@@ -70,15 +74,22 @@ pub(crate) fn mul(input: Operand<'_>, other: Operand<'_>) -> Result<Pointwise> {
     pointwise!("mul", MUL in Common, input: |g, other| g.try_mul(other), other: |g, input| g.try_mul(input))
 }
 
-fn check_divisor(call: Pointwise, divisor: Operand<'_>) -> Result<Pointwise> {
+/// Refuses an integer division by zero, or one with a number that would wrap: its result would not merely wrap too.
+fn check_division(call: Pointwise, dividend: Operand<'_>, divisor: Operand<'_>) -> Result<Pointwise> {
+    let dtype = call.dtype();
+    if dtype.is_floating_point() {
+        return Ok(call);
+    }
+    if let Operand::Scalar(value) = dividend {
+        value.checked_for(dtype)?;
+    }
     let has_zero = match divisor {
-        _ if call.dtype().is_floating_point() => false,
         Operand::Tensor(tensor) => {
-            tensor.device() != Device::Meta && !tensor.try_to_dtype(call.dtype())?.try_all()?.try_item::<bool>()?
+            tensor.device() != Device::Meta && !tensor.try_to_dtype(dtype)?.try_all()?.try_item::<bool>()?
         }
-        Operand::Scalar(value) => value.to_i64() == 0 || (call.dtype() == DType::U8 && value.to_i64() as u8 == 0),
+        Operand::Scalar(value) => !value.checked_for(dtype)?.to_bool(),
     };
-    ensure!(!has_zero, Runtime, "ZeroDivisionError: the {} divisor has a zero", call.dtype());
+    ensure!(!has_zero, Runtime, "ZeroDivisionError: the {dtype} divisor has a zero");
     Ok(call)
 }
 
@@ -103,7 +114,7 @@ pub(crate) fn div(
             pointwise!("div", DIV_FLOOR in Common, input: |g| g.try_zeros_like(), other: |g| g.try_zeros_like())
         }
     };
-    check_divisor(rounded?, other)
+    check_division(rounded?, input, other)
 }
 
 /// The quotient, rounded down.
@@ -119,7 +130,7 @@ pub(crate) fn remainder(input: Operand<'_>, other: Operand<'_>) -> Result<Pointw
         input: |g| Ok(g.clone()),
         other: |g, input, other| g.try_mul(&input.try_floor_divide(other)?)?.try_neg(),
     );
-    check_divisor(call?, other)
+    check_division(call?, input, other)
 }
 
 /// `input` to the power `exponent`.
@@ -129,7 +140,7 @@ pub(super) fn pow(input: Operand<'_>, exponent: Operand<'_>) -> Result<Pointwise
     if let Operand::Scalar(power) = exponent {
         let is_defined = dtype.is_floating_point() || power.to_i64() >= 0;
         ensure!(is_defined, Runtime, "integers to negative integer powers, such as {power}, are not allowed");
-        match power.to_f64() {
+        match power.checked_for(dtype)?.to_f64() {
             2.0 => {
                 return pointwise!("pow", SQUARE in Exactly(dtype), input: |g, input| g.try_mul(&input.try_add(input)?));
             }
@@ -197,43 +208,88 @@ fn bounded(input: &Tensor, bounds: &[Operand<'_>]) -> Result<Compute> {
     Ok(Exactly(dtype))
 }
 
-/// Each element, raised to `min` if it is below.
+/// `bound`, or the end of the range of `uint8` that `nearer` picks: a bound beyond that end limits nothing.
+fn within_reach<'a>(input: &Tensor, bound: Operand<'a>, nearer: fn(i64) -> i64) -> Operand<'a> {
+    match bound {
+        Operand::Scalar(Scalar::Int(value)) if input.dtype() == DType::U8 => nearer(value).into(),
+        _ => bound,
+    }
+}
+
+/// Each element, raised to `min` if it is below. An element that equals a tensor's bound shares its gradient with it;
+/// one that equals a number gets none.
 #[operator(function, method, in_place)]
 fn clamp_min(input: &Tensor, min: Operand<'_>) -> Result<Pointwise> {
-    pointwise!("clamp_min", MAXIMUM in bounded(input, &[min])?,
-        input: |g, input, min| g.try_keep_where(&input.try_ge(min)?, 0),
-        min: |g, input, min| g.try_keep_where(&input.try_lt(min)?, 0),
-    )
-}
-
-/// Each element, lowered to `max` if it is above.
-#[operator(function, method, in_place)]
-fn clamp_max(input: &Tensor, max: Operand<'_>) -> Result<Pointwise> {
-    pointwise!("clamp_max", MINIMUM in bounded(input, &[max])?,
-        input: |g, input, max| g.try_keep_where(&input.try_le(max)?, 0),
-        max: |g, input, max| g.try_keep_where(&input.try_gt(max)?, 0),
-    )
-}
-
-/// Each element, limited to the range from `min` to `max`. One of them may be left out.
-#[operator(function, method, in_place, alias = "clip")]
-fn clamp(input: &Tensor, min: Option<Operand<'_>>, max: Option<Operand<'_>>) -> Result<Pointwise> {
-    match (min, max) {
-        (None, None) => bail!(Runtime, "at least one of min and max must be given"),
-        (Some(min), None) => clamp_min(input, min),
-        (None, Some(max)) => clamp_max(input, max),
-        (Some(min), Some(max)) => pointwise!("clamp", CLAMP in bounded(input, &[min, max])?,
-            input: |g, input, min, max| g.try_keep_where(&input.try_ge(min)?.try_bitwise_and(&input.try_le(max)?)?, 0),
-            min: |g, input, min, max| g.try_keep_where(&input.try_lt(min)?.try_bitwise_and(&min.try_le(max)?)?, 0),
-            max: |g, input, min, max| g.try_keep_where(&input.try_gt(max)?.try_bitwise_or(&max.try_lt(min)?)?, 0),
+    match within_reach(input, min, |min| min.max(0)) {
+        Operand::Tensor(min) => maximum(input, min),
+        min => pointwise!("clamp_min", MAXIMUM in bounded(input, &[min])?,
+            input: |g, input, min| g.try_keep_where(&input.try_gt(min)?, 0),
+            min,
         ),
     }
+}
+
+/// Each element, lowered to `max` if it is above. Ties are as in `clamp_min`.
+#[operator(function, method, in_place)]
+fn clamp_max(input: &Tensor, max: Operand<'_>) -> Result<Pointwise> {
+    match within_reach(input, max, |max| max.min(255)) {
+        Operand::Tensor(max) => minimum(input, max),
+        max => pointwise!("clamp_max", MINIMUM in bounded(input, &[max])?,
+            input: |g, input, max| g.try_keep_where(&input.try_lt(max)?, 0),
+            max,
+        ),
+    }
+}
+
+/// The share of `grad` of a bound that `input` equals. Where the bounds leave no room, there is none.
+fn at_bound(grad: &Tensor, input: &Tensor, bound: &Tensor, [min, max]: [&Tensor; 2]) -> Result<Tensor> {
+    grad.try_mul(0.5)?.try_keep_where(&input.try_eq(bound)?.try_bitwise_and(&min.try_lt(max)?)?, 0)
+}
+
+/// Each element, limited to the range from `min` to `max`. One of them may be left out. Ties are as in `clamp_min`.
+#[operator(function, method, in_place, alias = "clip")]
+fn clamp(input: &Tensor, min: Option<Operand<'_>>, max: Option<Operand<'_>>) -> Result<Pointwise> {
+    let (min, max) = match (min, max) {
+        (None, None) => bail!(Runtime, "at least one of min and max must be given"),
+        (Some(min), None) => return clamp_min(input, min),
+        (None, Some(max)) => return clamp_max(input, max),
+        (Some(min), Some(max)) => {
+            (within_reach(input, min, |min| min.max(0)), within_reach(input, max, |max| max.min(255)))
+        }
+    };
+    let dtype = bounded(input, &[min, max])?;
+    if let (Operand::Scalar(_), Operand::Scalar(_)) = (min, max) {
+        return pointwise!("clamp", CLAMP in dtype,
+            input: |g, input, min, max| g.try_keep_where(&input.try_gt(min)?.try_bitwise_and(&input.try_lt(max)?)?, 0),
+            min,
+            max,
+        );
+    }
+    pointwise!("clamp", CLAMP in dtype,
+        input: |g, input, min, max| {
+            let ties = input.try_eq(min)?.try_bitwise_xor(&input.try_eq(max)?)?;
+            if_chosen(g, &ties, &input.try_lt(min)?.try_bitwise_or(&input.try_gt(max)?)?)
+        },
+        min: |g, input, min, max| {
+            let wins = input.try_lt(min)?.try_bitwise_and(&min.try_le(max)?)?;
+            g.try_keep_where(&wins, &at_bound(g, input, min, [min, max])?)
+        },
+        max: |g, input, min, max| {
+            let wins = input.try_gt(max)?.try_bitwise_or(&max.try_lt(min)?)?;
+            g.try_keep_where(&wins, &at_bound(g, input, max, [min, max])?)
+        },
+    )
 }
 
 /// `input + weight * (end - input)`.
 #[operator(function, method, in_place)]
 fn lerp(input: &Tensor, end: &Tensor, weight: Operand<'_>) -> Result<Pointwise> {
-    pointwise!("lerp", LERP in Exactly(Common.dtype(&[input.into(), end.into()])?),
+    let dtype = same_dtype(&[input.snapshot(), end.snapshot()])?;
+    if let Operand::Tensor(weight) = weight {
+        let fits = weight.ndim() == 0 || weight.dtype() == dtype;
+        ensure!(fits, Runtime, "expected a {dtype} weight, not a {} one", weight.dtype());
+    }
+    pointwise!("lerp", LERP in Exactly(dtype),
         input: |g, weight| g.try_mul(&weight.try_rsub(1)?),
         end: |g, weight| g.try_mul(weight),
         weight: |g, input, end| g.try_mul(&end.try_sub(input)?),
@@ -250,7 +306,8 @@ fn addcmul(
     #[default(1)]
     value: Scalar,
 ) -> Result<Pointwise> {
-    add(input.into(), (&apart(tensor1, input)?.try_mul(&apart(tensor2, input)?)?).into(), value)
+    let [left, right] = factors(input, [tensor1, tensor2])?;
+    add(input.into(), (&left.try_mul(&right)?).into(), value)
 }
 
 /// `input + value * tensor1 / tensor2`.
@@ -263,14 +320,23 @@ fn addcdiv(
     #[default(1)]
     value: Scalar,
 ) -> Result<Pointwise> {
-    add(input.into(), (&apart(tensor1, input)?.try_div(&apart(tensor2, input)?)?).into(), value)
+    let (above, below) = (tensor1.dtype(), tensor2.dtype());
+    ensure!(
+        above.is_floating_point() || below.is_floating_point(),
+        Runtime,
+        "cannot divide {above} by {below}; convert one to a floating-point dtype"
+    );
+    let [dividend, divisor] = factors(input, [tensor1, tensor2])?;
+    add(input.into(), (&dividend.try_div(&divisor)?).into(), value)
 }
 
-/// `factor`, copied if it may be saved and then overwritten along with `target`.
-fn apart(factor: &Tensor, target: &Tensor) -> Result<Tensor> {
-    if is_grad_enabled() && factor.storage().is_same(&target.storage()) {
-        factor.try_duplicate()
-    } else {
-        Ok(factor.clone())
-    }
+/// Two factors in the dtype that they and `target` promote to, copied if they may be saved and then overwritten along
+/// with `target`.
+fn factors(target: &Tensor, [left, right]: [&Tensor; 2]) -> Result<[Tensor; 2]> {
+    let dtype = Common.dtype(&[target.into(), left.into(), right.into()])?;
+    let apart = |factor: &Tensor| {
+        let is_shared = is_grad_enabled() && factor.storage().is_same(&target.storage());
+        factor.try_convert_with(|o| o.dtype(dtype).copy(is_shared))
+    };
+    Ok([apart(left)?, apart(right)?])
 }

@@ -203,7 +203,14 @@ fn zero_(input: &Tensor) -> Result<()> {
 fn arange_from(start: Scalar, end: Scalar, #[default(1)] step: Scalar, creation: Creation) -> Result<Tensor> {
     let is_real = [start, end, step].iter().any(|value| matches!(value, Scalar::Float(_)));
     let steps = (end.to_f64() - start.to_f64()) / step.to_f64();
-    ensure!(steps.is_finite() && steps >= 0.0, Runtime, "cannot go from {start} to {end} in steps of {step}");
+    // Large integers that differ may be one `f64`.
+    let turns_back = !is_real && start.to_i64().cmp(&end.to_i64()) == step.to_i64().cmp(&0);
+    ensure!(
+        steps.is_finite() && steps >= 0.0 && !turns_back,
+        Runtime,
+        "cannot go from {start} to {end} in steps of {step}"
+    );
+    ensure!(creation.dtype != Some(DType::Bool), Unsupported, "not implemented for bool");
     if is_real {
         return creation.make(&[steps.ceil() as i64], Values::Steps(start, step));
     }

@@ -3,7 +3,7 @@
 use rushlight_cpu::index::{self, Selection};
 
 use super::prelude::*;
-use crate::Index;
+use crate::{Error, ErrorKind, Index};
 
 fn check_indices(selection: &Selection, array: &Data, indices: &[Arc<Data>]) -> Result<()> {
     for (index, &dim) in indices.iter().zip(&selection.dims) {
@@ -212,12 +212,23 @@ fn by_element(input: &Tensor, dim: i64, index: &Tensor) -> Result<(Selection, Ve
     Ok((Selection { dims: (0..shape.len()).collect(), shape, position: 0, wraps: false }, indices))
 }
 
-/// For each element of `index`, the element of `input` at the same place but for dimension `dim`, where it says.
-#[operator(function, method)]
-fn gather(input: &Tensor, dim: i64, index: &Tensor) -> Result<Tensor> {
+/// PyTorch's `gather` and `scatter` raise a `RuntimeError` for an index that is out of range.
+fn as_runtime(error: Error) -> Error {
+    error.reclassified(ErrorKind::Index, ErrorKind::Runtime)
+}
+
+/// As `gather`, but an index that is out of range is an index error.
+pub(super) fn pick(input: &Tensor, dim: i64, index: &Tensor) -> Result<Tensor> {
     let (selection, indices) = by_element(input, dim, index)?;
     let result = take(&at_least_1d(input)?, &selection, &indices, false)?;
     if index.ndim() == 0 { result.try_view(()) } else { Ok(result) }
+}
+
+/// For each element of `index`, the element of `input` at the same place but for dimension `dim`, where it says.
+#[operator(function, method)]
+fn gather(input: &Tensor, dim: i64, index: &Tensor) -> Result<Tensor> {
+    wrap_dim(dim, input.ndim())?;
+    pick(input, dim, index).map_err(as_runtime)
 }
 
 fn scatter_into(input: &Tensor, dim: i64, index: &Tensor, src: Operand<'_>, accumulate: bool) -> Result<()> {
@@ -236,7 +247,7 @@ fn scatter_into(input: &Tensor, dim: i64, index: &Tensor, src: Operand<'_>, accu
             }
         }
     };
-    put(&at_least_1d(input)?, &selection, &indices, &values, accumulate)
+    put(&at_least_1d(input)?, &selection, &indices, &values, accumulate).map_err(as_runtime)
 }
 
 /// Writes `src` to the elements that `gather` would read. Of several values for one element, the last stays.
@@ -249,6 +260,18 @@ fn scatter_(input: &Tensor, dim: i64, index: &Tensor, src: Operand<'_>) -> Resul
 #[operator(function, method)]
 fn scatter(input: &Tensor, dim: i64, index: &Tensor, src: Operand<'_>) -> Result<Tensor> {
     on_copy(input, |copy| scatter_(copy, dim, index, src))
+}
+
+/// As `scatter_`, with one number.
+#[operator(method, name = "scatter_", python_only)]
+fn scatter_value_(input: &Tensor, dim: i64, index: &Tensor, value: Scalar) -> Result<()> {
+    scatter_(input, dim, index, value.into())
+}
+
+/// As `scatter`, with one number.
+#[operator(function, method, name = "scatter", python_only)]
+fn scatter_value(input: &Tensor, dim: i64, index: &Tensor, value: Scalar) -> Result<Tensor> {
+    scatter(input, dim, index, value.into())
 }
 
 /// Adds `src` to the elements that `gather` would read.
@@ -298,7 +321,8 @@ impl Primitive for NonZero {
     }
 
     fn infer(&self, inputs: &[Arc<Data>]) -> Result<Specs> {
-        row_major([self.count, inputs[0].layout.ndim()], DType::I64)
+        // As in PyTorch, the indices of each dimension lie together.
+        Ok(smallvec![(Layout::dense([self.count, inputs[0].layout.ndim()].into(), [0, 1]), DType::I64)])
     }
 
     fn cpu(&self, outputs: &[Strided<'_>], inputs: &[Strided<'_>]) -> Result<()> {

@@ -2,6 +2,7 @@
 
 use rushlight_cpu::softmax::CrossEntropy as Kernel;
 
+use super::gather::pick;
 use super::prelude::*;
 use crate::Reduction;
 
@@ -130,7 +131,7 @@ fn against_classes(
     let target = class_indices(log_probabilities, target, dim)?;
     let ignored = target.try_eq(ignore_index)?;
     let classes = target.try_masked_fill(&ignored, 0)?;
-    let chosen = log_probabilities.try_gather(dim, &classes.try_unsqueeze(dim)?)?.try_squeeze_with(|o| o.dim(dim))?;
+    let chosen = pick(log_probabilities, dim as i64, &classes.try_unsqueeze(dim)?)?.try_squeeze_with(|o| o.dim(dim))?;
     let counts = match weight {
         Some(weight) => weight.try_get(&classes)?.try_masked_fill(&ignored, 0)?,
         None => ignored.try_logical_not()?.try_to_dtype(dtype)?,
@@ -190,7 +191,11 @@ fn cross_entropy(
         );
         ensure!(ignore_index < 0, Runtime, "ignore_index {ignore_index} cannot be used with probabilities");
         let mix = target.try_mul(1.0 - label_smoothing)?.try_add(label_smoothing / shape[dim] as f64)?;
-        let gains = weighted(&input.try_log_softmax(dim)?.try_mul(&mix)?, weight, dim)?;
+        // A class that never occurs costs nothing, even if its score is minus infinity.
+        let logarithms = input.try_log_softmax(dim)?;
+        let is_absent = mix.try_eq(0)?.try_bitwise_and(&logarithms.try_isinf()?)?;
+        let gains =
+            weighted(&logarithms.try_keep_where(&is_absent.try_logical_not()?, 0)?.try_mul(&mix)?, weight, dim)?;
         return reduced(gains.try_sum_with(|o| o.dim(dim))?.try_neg()?, reduction);
     }
     if shape.len() == 2 && weight.is_none() && label_smoothing == 0.0 {

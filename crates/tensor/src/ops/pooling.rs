@@ -4,6 +4,7 @@ use rushlight_cpu::pooling::{self, Average, Window};
 
 use super::conv::positions;
 use super::prelude::*;
+use crate::{Error, ErrorKind};
 
 struct MaxPool {
     window: Window,
@@ -191,8 +192,9 @@ fn avg_pool2d(
 /// The means of windows that cover the plane evenly, so that the result has `output_size`.
 #[operator(functional)]
 fn adaptive_avg_pool2d(input: &Tensor, output_size: Ints) -> Result<Tensor> {
-    let images = batched(input)?;
+    let as_value = |error: Error| error.reclassified(ErrorKind::Runtime, ErrorKind::Value);
+    let images = batched(input).map_err(as_value)?;
     let mut shape = images.shape();
-    shape[2..].copy_from_slice(&output_size.pair("output_size", 0)?);
+    shape[2..].copy_from_slice(&output_size.pair("output_size", 0).map_err(as_value)?);
     unbatched(apply(AveragePool { average: Average::Adaptive, shape, is_adjoint: false }, &[&images])?, input)
 }

@@ -4,6 +4,7 @@ use rushlight_base::shape::DimSet;
 use rushlight_cpu::reduce::{self, Reducer};
 
 use super::prelude::*;
+use crate::NamedNorm;
 
 struct Reduce {
     reducer: Reducer,
@@ -197,6 +198,12 @@ fn var(
     reduce(Reducer::Sum, &deviations.try_square()?, dims, keepdim, dtype)?.try_div(freedom.max(0.0))
 }
 
+/// The variance of all elements.
+#[operator(function, method, name = "var", python_only)]
+fn var_of_all(input: &Tensor, unbiased: bool) -> Result<Tensor> {
+    var(input, None, Some(unbiased), false, None)
+}
+
 /// The square root, with the subgradient zero at zero.
 fn root(input: &Tensor) -> Result<Tensor> {
     let call = pointwise!("sqrt", SQRT in Common, input: |g, result| {
@@ -218,6 +225,12 @@ fn std_dev(
     root(&var(input, dim, unbiased, keepdim, correction)?)
 }
 
+/// The standard deviation of all elements.
+#[operator(function, method, name = "std", python_only)]
+fn std_of_all(input: &Tensor, unbiased: bool) -> Result<Tensor> {
+    std_dev(input, None, Some(unbiased), false, None)
+}
+
 /// The `p`-norm of the elements as one vector; without `p`, the Euclidean one.
 #[operator(function, method)]
 fn norm(
@@ -233,7 +246,7 @@ fn norm(
     match p.unwrap_or(2.0) {
         2.0 => root(&total(&input.try_square()?)?),
         1.0 => total(&input.try_abs()?),
-        0.0 => total(&input.try_sign()?.try_abs()?),
+        0.0 => total(&input.try_ne(0)?),
         f64::INFINITY => amax(&input.try_abs()?, dim, keepdim),
         f64::NEG_INFINITY => amin(&input.try_abs()?, dim, keepdim),
         p => {
@@ -245,6 +258,19 @@ fn norm(
             power(&total(&power(&input.try_abs()?, p)?)?, 1.0 / p)
         }
     }
+}
+
+/// The Euclidean norm, under its name for matrices.
+#[operator(function, method, name = "norm", python_only)]
+fn named_norm(
+    input: &Tensor,
+    p: NamedNorm,
+    dim: Option<Ints>,
+    #[default(false)] keepdim: bool,
+    #[keyword] dtype: Option<DType>,
+) -> Result<Tensor> {
+    let NamedNorm::Frobenius = p;
+    norm(input, None, dim, keepdim, dtype)
 }
 
 /// `log(sum(exp(input)))` without overflow. Where all terms are minus infinity, the gradient is zero.

@@ -69,6 +69,7 @@ fn flatten(input: &Tensor, #[python_default(0)] start_dim: i64, #[python_default
 fn unflatten(input: &Tensor, dim: i64, sizes: Ints) -> Result<Tensor> {
     let shape = input.shape();
     let dim = super::slicing::existing_dim(dim, shape.len())?;
+    ensure!(!sizes.is_empty(), Runtime, "expected at least one size");
     view(input, [&shape[..dim], &shape::infer(&sizes, shape[dim])?, &shape[dim + 1..]].concat().into())
 }
 

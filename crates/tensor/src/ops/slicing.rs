@@ -44,7 +44,8 @@ fn select(input: &Tensor, dim: i64, index: i64) -> Result<Tensor> {
 #[operator(function, method)]
 fn narrow(input: &Tensor, dim: i64, start: i64, length: i64) -> Result<Tensor> {
     part("slice", input, move |layout| {
-        let dim = existing_dim(dim, layout.ndim())?;
+        ensure!(layout.ndim() > 0, Runtime, "expected a tensor with at least one dimension");
+        let dim = wrap_dim(dim, layout.ndim())?;
         let size = layout.shape[dim] as i64;
         ensure!(
             (-size..=size).contains(&start),

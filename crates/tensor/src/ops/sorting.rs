@@ -16,7 +16,8 @@ pub struct Selected {
 /// The first `count` elements in sorted order.
 struct Sort {
     dim: usize,
-    count: usize,
+    /// `None` for all of them, which then lie as the input does.
+    count: Option<usize>,
     order: SortOrder,
 }
 
@@ -26,16 +27,15 @@ impl Primitive for Sort {
     }
 
     fn infer(&self, inputs: &[Arc<Data>]) -> Result<Specs> {
-        let mut shape = inputs[0].shape().clone();
-        let size = shape.get_mut(self.dim).map_or(1, |size| std::mem::replace(size, self.count));
-        ensure!(
-            self.count <= size,
-            Runtime,
-            "cannot take {} of the {size} elements of dimension {}",
-            self.count,
-            self.dim
-        );
-        let layout = Layout::contiguous(shape);
+        let layout = match self.count {
+            None => inputs[0].layout.preserved(),
+            Some(count) => {
+                let mut shape = inputs[0].shape().clone();
+                let size = shape.get_mut(self.dim).map_or(1, |size| std::mem::replace(size, count));
+                ensure!(count <= size, Runtime, "cannot take {count} of the {size} elements of dimension {}", self.dim);
+                Layout::contiguous(shape)
+            }
+        };
         Ok(smallvec![(layout.clone(), inputs[0].dtype), (layout, DType::I64)])
     }
 
@@ -54,7 +54,7 @@ impl Primitive for Sort {
     }
 }
 
-fn first(input: &Tensor, dim: i64, count: usize, order: SortOrder) -> Result<Selected> {
+fn first(input: &Tensor, dim: i64, count: Option<usize>, order: SortOrder) -> Result<Selected> {
     let [values, indices] = apply_on(None, Sort { dim: wrap_dim(dim, input.ndim())?, count, order }, &[input])?;
     Ok(Selected { values, indices })
 }
@@ -78,7 +78,7 @@ fn sort(
     stable: bool,
 ) -> Result<Selected> {
     let _ = stable;
-    first(input, dim, size_along(input, dim)?, order(descending))
+    first(input, dim, None, order(descending))
 }
 
 /// The indices of `sort`.
@@ -108,7 +108,7 @@ fn topk(
         "cannot take {k} elements of the shape {:?}",
         input.shape()
     );
-    first(input, dim, k as usize, order(largest))
+    first(input, dim, Some(k as usize), order(largest))
 }
 
 fn extreme(input: &Tensor, dim: i64, keepdim: bool, order: SortOrder) -> Result<Selected> {
@@ -118,7 +118,7 @@ fn extreme(input: &Tensor, dim: i64, keepdim: bool, order: SortOrder) -> Result<
         "cannot reduce dimension {dim} of the shape {:?}, which has size 0",
         input.shape()
     );
-    let Selected { values, indices } = first(input, dim, 1, order)?;
+    let Selected { values, indices } = first(input, dim, Some(1), order)?;
     let shaped = |tensor: Tensor| if keepdim { Ok(tensor) } else { tensor.try_squeeze_with(|o| o.dim(dim)) };
     Ok(Selected { values: shaped(values)?, indices: shaped(indices)? })
 }
@@ -139,14 +139,10 @@ fn position(input: &Tensor, dim: Option<i64>, keepdim: bool, order: SortOrder) -
     let input = input.try_detach()?;
     match dim {
         Some(dim) => Ok(extreme(&input, dim, keepdim, order)?.indices),
-        None => extreme(&input.try_reshape(-1)?, 0, true, order)?.indices.try_view(vec![
-            1;
-            if keepdim {
-                input.ndim()
-            } else {
-                0
-            }
-        ]),
+        None => {
+            let ones = vec![1; if keepdim { input.ndim() } else { 0 }];
+            extreme(&input.try_reshape(-1)?, 0, true, order)?.indices.try_view(ones)
+        }
     }
 }
 

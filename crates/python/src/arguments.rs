@@ -92,13 +92,12 @@ impl Mismatch<'_, '_> {
             Self::Unknown(name) => format!("got an unexpected keyword argument '{name}'"),
             Self::Twice(name) => format!("got two values for argument '{name}'"),
             Self::Missing(name) => format!("argument '{name}' is missing"),
-            Self::Wrong(Parameter { name, kind: Kind::Choice(_, names), .. }, value)
+            Self::Wrong(Parameter { name, kind: Kind::Choice(choice, names), .. }, value)
                 if value.is_instance_of::<PyString>() =>
             {
-                return Error::new(
-                    ErrorKind::Value,
-                    format!("argument '{name}' must be one of {names:?}, not {value:?}"),
-                );
+                // PyTorch checks a reduction in Python, and the other names in C++.
+                let kind = if choice == "Reduction" { ErrorKind::Value } else { ErrorKind::Runtime };
+                return Error::new(kind, format!("argument '{name}' must be one of {names:?}, not {value:?}"));
             }
             Self::Wrong(parameter, value) => {
                 format!("argument '{}' must be {}, not {}", parameter.name, wording(parameter.kind), type_name(value))

@@ -117,7 +117,10 @@ fn index(part: &Bound<'_, PyAny>) -> Fallible<Index> {
         let (mut start, mut end, mut step) = (0, 0, 0);
         // SAFETY: `part` is a slice, and the three pointers are to locals.
         if unsafe { ffi::PySlice_Unpack(part.as_ptr(), &raw mut start, &raw mut end, &raw mut step) } < 0 {
-            return Err(PyErr::fetch(py).into());
+            let error = PyErr::fetch(py);
+            // That is for a step of zero, which the operator refuses under its own name.
+            let is_zero_step = error.is_instance_of::<pyo3::exceptions::PyValueError>(py) && step == 0;
+            return if is_zero_step { Ok(Index::Slice(0, 0, 0)) } else { Err(error.into()) };
         }
         return Ok(Index::Slice(start as i64, end as i64, step as i64));
     }

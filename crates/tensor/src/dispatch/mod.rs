@@ -158,6 +158,9 @@ fn compute(device: Option<Device>, primitive: &dyn Primitive, inputs: &[Arc<Data
 
 fn run(primitive: &dyn Primitive, outputs: &[Arc<Data>], inputs: &[Arc<Data>], kind: pin::Outputs) -> Result<()> {
     if outputs[0].device() == Device::Meta {
+        if kind == pin::Outputs::InPlace {
+            outputs[0].version().fetch_add(1, std::sync::atomic::Ordering::Relaxed);
+        }
         return Ok(());
     }
     let has_values = inputs.iter().all(|data| data.device() != Device::Meta);

@@ -1,11 +1,13 @@
 //! Element-wise arithmetic on two or more operands, which broadcast and may be plain numbers.
 
+use rushlight_base::Category;
+
 use super::prelude::*;
 use crate::Rounding;
 
-fn check_alpha(alpha: Scalar, dtype: DType) -> Result<()> {
+pub(super) fn check_alpha(alpha: Scalar, dtype: DType) -> Result<()> {
     let fits = dtype.is_floating_point() || !matches!(alpha, Scalar::Float(_));
-    ensure!(fits, Runtime, "alpha must be an integer for {dtype} tensors, not {alpha}");
+    ensure!(fits, Runtime, "the factor must be an integer for {dtype} tensors, not {alpha}");
     Ok(())
 }
 
@@ -77,7 +79,7 @@ pub(crate) fn mul(input: Operand<'_>, other: Operand<'_>) -> Result<Pointwise> {
 /// Refuses an integer division by zero, or one with a number that would wrap: its result would not merely wrap too.
 fn check_division(call: Pointwise, dividend: Operand<'_>, divisor: Operand<'_>) -> Result<Pointwise> {
     let dtype = call.dtype();
-    if dtype.is_floating_point() {
+    if !matches!(dtype.category(), Category::Integer) {
         return Ok(call);
     }
     if let Operand::Scalar(value) = dividend {
@@ -159,7 +161,7 @@ pub(super) fn pow(input: Operand<'_>, exponent: Operand<'_>) -> Result<Pointwise
             _ => {}
         }
     }
-    pointwise!("pow", POW in Exactly(dtype),
+    let call = pointwise!("pow", POW in Exactly(dtype),
         input: |g, input, exponent| {
             // x⁰ is constant. A base of 1 there keeps 0⁻¹ out of this gradient and out of its own.
             let base = input.try_keep_where(&exponent.try_ne(0)?.try_logical_or(&input.try_ne(0)?)?, 1)?;
@@ -170,7 +172,8 @@ pub(super) fn pow(input: Operand<'_>, exponent: Operand<'_>) -> Result<Pointwise
             let base = input.try_keep_where(&input.try_ne(0)?.try_logical_or(&exponent.try_lt(0)?)?, 1)?;
             g.try_mul(&base.try_pow(exponent)?.try_mul(&base.try_log()?)?)
         },
-    )
+    )?;
+    Ok(if matches!(input, Operand::Scalar(_)) { call.row_major() } else { call })
 }
 
 /// The gradient of an operand that is chosen unless it `loses`, and shares a tie.
@@ -284,10 +287,11 @@ fn clamp(input: &Tensor, min: Option<Operand<'_>>, max: Option<Operand<'_>>) -> 
 /// `input + weight * (end - input)`.
 #[operator(function, method, in_place)]
 fn lerp(input: &Tensor, end: &Tensor, weight: Operand<'_>) -> Result<Pointwise> {
-    let dtype = same_dtype(&[input.snapshot(), end.snapshot()])?;
+    let mut dtype = same_dtype(&[input.snapshot(), end.snapshot()])?;
     if let Operand::Tensor(weight) = weight {
         let fits = weight.ndim() == 0 || weight.dtype() == dtype;
         ensure!(fits, Runtime, "expected a {dtype} weight, not a {} one", weight.dtype());
+        dtype = Common.dtype(&[input.into(), end.into(), weight.into()])?;
     }
     pointwise!("lerp", LERP in Exactly(dtype),
         input: |g, weight| g.try_mul(&weight.try_rsub(1)?),

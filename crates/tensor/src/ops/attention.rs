@@ -9,11 +9,13 @@ use super::prelude::*;
 struct Attention {
     scale: f64,
     causal: bool,
+    /// Whether the result is row-major, or lies as the query does.
+    is_row_major: bool,
 }
 
 impl Attention {
     fn inputs<'a>(&self, inputs: &'a [Strided<'a>]) -> attention::Inputs<'a> {
-        let Self { scale, causal } = *self;
+        let Self { scale, causal, .. } = *self;
         attention::Inputs { query: &inputs[0], key: &inputs[1], value: &inputs[2], mask: inputs.get(3), scale, causal }
     }
 
@@ -54,7 +56,8 @@ impl Primitive for Attention {
         let (mut shape, dtype) = (inputs[0].shape().clone(), same_float(inputs)?);
         let logsumexp = Layout::contiguous(&shape[..3]);
         shape[3] = inputs[2].shape()[3];
-        Ok(smallvec![(lying_like(shape, &inputs[0].layout), dtype), (logsumexp, dtype)])
+        let layout = if self.is_row_major { Layout::contiguous(shape) } else { lying_like(shape, &inputs[0].layout) };
+        Ok(smallvec![(layout, dtype), (logsumexp, dtype)])
     }
 
     fn cpu(&self, outputs: &[Strided<'_>], inputs: &[Strided<'_>]) -> Result<()> {
@@ -155,7 +158,16 @@ fn scaled_dot_product_attention(
         };
         inputs.push(additive.try_expand(scores)?);
     }
-    let attention = Attention { scale: scale.unwrap_or(1.0 / ((*features).max(1) as f64).sqrt()), causal: is_causal };
+    // PyTorch follows the query's layout only for the inputs that its own fused kernel takes.
+    let is_usual = |input: &Tensor| {
+        let layout = &input.snapshot().layout;
+        layout.ndim() == 4 && layout.shape[..2] == batch[..] && layout.shape[3] == *features && layout.strides[3] == 1
+    };
+    let attention = Attention {
+        scale: scale.unwrap_or(1.0 / ((*features).max(1) as f64).sqrt()),
+        causal: is_causal,
+        is_row_major: !inputs[..3].iter().all(is_usual),
+    };
     if dropout_p != 0.0 || inputs.get(3).is_some_and(|mask| is_grad_enabled() && mask.requires_grad()) {
         return attention.composed(&inputs, dropout_p);
     }

@@ -171,7 +171,9 @@ fn index_add_(
     let ((selection, indices), input, source) = (along(input, dim, index)?, at_least_1d(input)?, at_least_1d(source)?);
     let wanted = selection.selected(&input.shape());
     ensure!(source.shape() == wanted, Runtime, "expected a source of shape {wanted:?}, not {:?}", source.shape());
-    put(&input, &selection, &indices, &if alpha == Scalar::Int(1) { source } else { source.try_mul(alpha)? }, true)
+    super::arithmetic::check_alpha(alpha, source.dtype())?;
+    let scaled = if alpha == Scalar::Int(1) { source } else { source.try_mul(alpha)?.try_to_dtype(source.dtype())? };
+    put(&input, &selection, &indices, &scaled, true)
 }
 
 /// As `index_add_`, on a copy.

@@ -81,6 +81,11 @@ fn stack(tensors: Tensors<'_>, #[python_default(0)] dim: i64) -> Result<Tensor> 
     if let Some(position) = tensors.iter().position(|tensor| tensor.shape() != first) {
         bail!(Runtime, "tensor {position} has shape {:?}, but tensor 0 has {first:?}", tensors[position].shape());
     }
+    let at = wrap_dim(dim, first.len() + 1)?;
+    if at < first.len() {
+        // One join and one view, which also keeps channels last.
+        return cat(tensors.clone(), at as i64)?.try_unflatten(at, [tensors.len(), first[at]]);
+    }
     cat((&tensors.iter().map(|tensor| tensor.try_unsqueeze(dim)).collect::<Result<Vec<_>>>()?).into(), dim)
 }
 
@@ -131,6 +136,9 @@ fn pad(input: &Tensor, pad: Ints, #[default(0)] value: Scalar) -> Result<Tensor>
         ensure!(kept >= 0, Runtime, "cannot pad dimension {dim} of size {} by {before} and {after}", shape[dim]);
         source = source.try_narrow(dim, -before.min(0), kept)?;
         shape[dim] = kept.saturating_add(before.max(0)).saturating_add(after.max(0)) as usize;
+    }
+    if pad.iter().all(|&count| count <= 0) {
+        return source.try_duplicate();
     }
     let fill = input.try_new_full((), value)?.try_expand(&shape)?;
     let result = super::convert::copy_as(&fill, image_layout(shape, &[Arc::clone(&data)]), data.dtype, data.device())?;

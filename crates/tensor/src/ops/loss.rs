@@ -215,7 +215,8 @@ fn mse_loss(
     #[default(Reduction::Mean)]
     reduction: Reduction,
 ) -> Result<Tensor> {
-    reduced(input.try_sub(target)?.try_square()?, reduction)
+    let dtype = floating(Common.dtype(&[input.into(), target.into()])?)?;
+    reduced(input.try_to_dtype(dtype)?.try_sub(&target.try_to_dtype(dtype)?)?.try_square()?, reduction)
 }
 
 /// The absolute differences.

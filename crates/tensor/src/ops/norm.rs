@@ -45,7 +45,9 @@ impl Primitive for Rows {
             bail!(Runtime, "expected a weight and a bias of shape {wanted:?}, not {:?}", parameter.shape());
         }
         let stats = Layout::contiguous([shape.numel().checked_div(self.kernel.len).unwrap_or(0), 2]);
-        Ok(smallvec![(Layout::contiguous(shape.clone()), dtype), (stats, dtype)])
+        // In PyTorch, only the RMS norm keeps channels last.
+        let layout = image_layout(shape.clone(), if self.kernel.centered { &[] } else { &inputs[..1] });
+        Ok(smallvec![(layout, dtype), (stats, dtype)])
     }
 
     fn cpu(&self, outputs: &[Strided<'_>], inputs: &[Strided<'_>]) -> Result<()> {
@@ -267,10 +269,16 @@ fn batch_norm(
         "give both running_mean and running_var, or neither"
     );
     let (running, count) = (running_mean.zip(running_var), shape.numel() / channels.max(1));
+    if shape.numel() == 0 && (training || running.is_some()) {
+        // An empty batch has no moments. It leaves the running ones as they are, and gives gradients of zero.
+        floating(input.dtype())?;
+        let sizes: Ints = (1..shape.len()).map(|dim| if dim == 1 { channels } else { 1 }).collect();
+        return affine(input.try_duplicate()?, [weight, bias], |parameter| parameter.try_reshape(&sizes));
+    }
     let [mean, variance] = if training {
         ensure!(count != 1, Value, "expected more than 1 value per channel when training, but got the shape {shape:?}");
         let [mean, variance] = no_grad(|| apply_on(None, Moments, &[input]))?;
-        if let Some((running_mean, running_var)) = running.filter(|_| count > 0) {
+        if let Some((running_mean, running_var)) = running {
             let unbiased = variance.try_mul(count as f64 / (count - 1) as f64)?;
             no_grad(|| {
                 running_mean.try_lerp_(&mean, momentum).and_then(|_| running_var.try_lerp_(&unbiased, momentum))

@@ -145,14 +145,14 @@ fn dropout_either_way(
 #[operator]
 fn dropout(input: &Tensor, p: f64) -> Result<Tensor> {
     check_probability(p)?;
-    if p == 0.0 { Ok(input.clone()) } else { input.try_mul(&dropout_noise(input, p)?) }
+    if p == 0.0 || input.numel() == 0 { Ok(input.clone()) } else { input.try_mul(&dropout_noise(input, p)?) }
 }
 
 /// As `dropout`, in place.
 #[operator]
 fn dropout_(input: &Tensor, p: f64) -> Result<()> {
     check_probability(p)?;
-    if p == 0.0 { Ok(()) } else { input.try_mul_(&dropout_noise(input, p)?).map(drop) }
+    if p == 0.0 || input.numel() == 0 { Ok(()) } else { input.try_mul_(&dropout_noise(input, p)?).map(drop) }
 }
 
 struct Multinomial {

@@ -46,7 +46,7 @@ impl Primitive for Reduce {
         let (grad, from) = (cx.grad().try_reshape(&self.kept)?, cx.shape(0));
         cx.each(|_| match self.reducer {
             Reducer::Sum => grad.try_expand(from),
-            Reducer::Mean => grad.try_div(from.numel() / self.kept.numel().max(1))?.try_expand(from),
+            Reducer::Mean => grad.try_div(from.numel().max(1).div_ceil(self.kept.numel().max(1)))?.try_expand(from),
             Reducer::Max | Reducer::Min => {
                 let input = cx.input(0)?;
                 let is_extreme =
@@ -109,7 +109,7 @@ fn sum_to_size(input: &Tensor, size: Ints) -> Result<Tensor> {
 }
 
 fn real(dtype: DType) -> Result<DType> {
-    ensure!(dtype.is_floating_point(), Runtime, "expected a floating-point dtype, not {dtype}");
+    ensure!(dtype.is_floating_point(), Unsupported, "expected a floating-point dtype, not {dtype}");
     Ok(dtype)
 }
 
@@ -246,7 +246,7 @@ fn norm(
     match p.unwrap_or(2.0) {
         2.0 => root(&total(&input.try_square()?)?),
         1.0 => total(&input.try_abs()?),
-        0.0 => total(&input.try_ne(0)?),
+        0.0 => total(&input.try_sign()?.try_abs()?.try_masked_fill(&input.try_isnan()?, 1)?),
         f64::INFINITY => amax(&input.try_abs()?, dim, keepdim),
         f64::NEG_INFINITY => amin(&input.try_abs()?, dim, keepdim),
         p => {

@@ -68,7 +68,8 @@ impl Update {
             }));
             ends.push(ends.last().unwrap_or(&0) + value.numel().div_ceil(CHUNK));
         }
-        parallel::for_ranges(ends.last().copied().unwrap_or(0), 4 * CHUNK, |chunks| {
+        let (chunks, elements) = (ends.last().copied().unwrap_or(0), slots.iter().map(|slot| slot.value.numel()).sum::<usize>());
+        parallel::for_ranges(chunks, 4 * elements / chunks.max(1), |chunks| {
             for (index, slot) in slots.iter().enumerate().skip(ends.partition_point(|&end| end <= chunks.start)) {
                 let first = index.checked_sub(1).map_or(0, |before| ends[before]);
                 let start = chunks.start.saturating_sub(first) * CHUNK;
@@ -93,52 +94,57 @@ impl Update {
         // SAFETY: likewise.
         let grads = unsafe { std::slice::from_raw_parts(slot.grad.ptr::<T>().add(start), len) };
         let (values, mut state) = (part(&slot.value), slot.state.iter().map(part));
+        let (state, step) = ([state.next(), state.next(), state.next()], slot.step);
+        vectorized!(|_isa| self.elements(values, grads, state, step));
+    }
+
+    /// The settings are this function's own locals, so that the compiler keeps them in registers across the stores.
+    #[inline(always)]
+    fn elements<T: Float>(&self, values: &mut [T], grads: &[T], state: [Option<&mut [T]>; 3], step: f64) {
         let (sign, lr) = (T::of(if self.maximize { -1.0 } else { 1.0 }), T::of(self.lr));
         let is_decoupled = matches!(self.rule, Rule::Adam { decoupled: true, .. });
         let decay = T::of(if is_decoupled { 0.0 } else { self.weight_decay });
         // No decay must not turn an infinite parameter into a NaN.
         let slope = |grad: T, value: T| sign * grad + if decay == T::ZERO { T::ZERO } else { decay * value };
+        let elements = values.iter_mut().zip(grads);
 
-        match (self.rule, state.next(), state.next(), state.next()) {
-            (Rule::Sgd { .. }, None, ..) => vectorized!(|_isa| for (value, &grad) in values.iter_mut().zip(grads) {
-                *value = *value - lr * slope(grad, *value);
-            }),
-            (Rule::Sgd { momentum, dampening, nesterov }, Some(buffers), ..) => {
-                let (momentum, fresh, is_first) = (T::of(momentum), T::of(1.0 - dampening), slot.step == 1.0);
-                vectorized!(|_isa| for ((value, &grad), buffer) in values.iter_mut().zip(grads).zip(buffers) {
-                    let slope = slope(grad, *value);
-                    *buffer = if is_first { slope } else { momentum * *buffer + fresh * slope };
-                    *value = *value - lr * if nesterov { slope + momentum * *buffer } else { *buffer };
-                })
-            }
-            (Rule::Adam { betas, eps, .. }, Some(means), Some(squares), peaks) => {
-                let shrink = T::of(if is_decoupled { 1.0 - self.lr * self.weight_decay } else { 1.0 });
-                let rate = T::of(self.lr / (1.0 - betas[0].powf(slot.step)));
-                let unbias = T::of(1.0 / (1.0 - betas[1].powf(slot.step)).sqrt());
-                let [to_mean, kept, to_square, eps] = [1.0 - betas[0], betas[1], 1.0 - betas[1], eps].map(T::of);
-                let average = |value: T, grad: T, mean: &mut T, square: &mut T| {
-                    let slope = slope(grad, value);
-                    *mean += (slope - *mean) * to_mean;
-                    *square = kept * *square + to_square * slope * slope;
-                };
-                let descend =
-                    |value: T, mean: T, square: T| value * shrink - rate * mean / (square.sqrt() * unbias + eps);
-                let elements = values.iter_mut().zip(grads).zip(means).zip(squares);
-                match peaks {
-                    None => vectorized!(|_isa| for (((value, &grad), mean), square) in elements {
-                        average(*value, grad, mean, square);
-                        *value = descend(*value, *mean, *square);
-                    }),
-                    Some(peaks) => {
-                        vectorized!(|_isa| for ((((value, &grad), mean), square), peak) in elements.zip(peaks) {
-                            average(*value, grad, mean, square);
-                            *peak = peak.greatest(*square);
-                            *value = descend(*value, *mean, *peak);
-                        })
-                    }
+        match (self.rule, state) {
+            (Rule::Sgd { .. }, [None, ..]) => {
+                for (value, &grad) in elements {
+                    *value = *value - lr * slope(grad, *value);
                 }
             }
-            (Rule::Adam { .. }, ..) => panic!("Adam has two or three arrays of state"),
+            (Rule::Sgd { momentum, dampening, nesterov }, [Some(buffers), ..]) => {
+                let (momentum, fresh, is_first) = (T::of(momentum), T::of(1.0 - dampening), step == 1.0);
+                for ((value, &grad), buffer) in elements.zip(buffers) {
+                    let (before, slope) = (*value, slope(grad, *value));
+                    let velocity = if is_first { slope } else { momentum * *buffer + fresh * slope };
+                    *buffer = velocity;
+                    *value = before - lr * if nesterov { slope + momentum * velocity } else { velocity };
+                }
+            }
+            (Rule::Adam { betas, eps, .. }, [Some(means), Some(squares), peaks]) => {
+                let shrink = T::of(if is_decoupled { 1.0 - self.lr * self.weight_decay } else { 1.0 });
+                let rate = T::of(self.lr / (1.0 - betas[0].powf(step)));
+                let unbias = T::of(1.0 / (1.0 - betas[1].powf(step)).sqrt());
+                let [to_mean, kept, to_square, eps] = [1.0 - betas[0], betas[1], 1.0 - betas[1], eps].map(T::of);
+                let averages = |slope: T, mean: T, square: T| (mean + (slope - mean) * to_mean, kept * square + to_square * slope * slope);
+                let descend = |value: T, mean: T, square: T| value * shrink - rate * mean / (square.sqrt() * unbias + eps);
+                let elements = elements.zip(means).zip(squares);
+                let Some(peaks) = peaks else {
+                    for (((value, &grad), mean), square) in elements {
+                        let new = averages(slope(grad, *value), *mean, *square);
+                        (*value, *mean, *square) = (descend(*value, new.0, new.1), new.0, new.1);
+                    }
+                    return;
+                };
+                for ((((value, &grad), mean), square), peak) in elements.zip(peaks) {
+                    let new = averages(slope(grad, *value), *mean, *square);
+                    let highest = peak.greatest(new.1);
+                    (*value, *mean, *square, *peak) = (descend(*value, new.0, highest), new.0, new.1, highest);
+                }
+            }
+            (Rule::Adam { .. }, _) => panic!("Adam has two or three arrays of state"),
         }
     }
 }

@@ -15,8 +15,9 @@ use crate::Disjoint;
 
 /// The most threads that can be asked for.
 pub const MAX_THREADS: usize = 1024;
-/// The work, in simple operations on one element, that repays handing a task to another thread.
-const GRAIN: usize = 1 << 14;
+/// The work, in simple operations on one element, that repays a task. Waking a thread is cheap; moving data between
+/// two cores' caches is not.
+const GRAIN: usize = 1 << 15;
 
 /// Zero until it is first read or set.
 static THREADS: AtomicUsize = AtomicUsize::new(0);

@@ -1,0 +1,57 @@
+PYTHON ?= python3
+VENV ?= .venv
+BIN := $(abspath $(VENV))/bin
+TOOLS := maturin==1.* ruff==0.17.* mypy==2.* pytest==9.* hypothesis==6.* numpy==2.*
+PEERS := torch==2.16.* safetensors
+
+.PHONY: test lint develop generate test-peer test-portable wheel bench clean
+
+## Builds, lints, type-checks and tests both languages.
+test: develop lint
+	cargo test --workspace --exclude rushlight-python
+	$(BIN)/pytest -m "not peer"
+
+lint: develop
+	cargo fmt --all --check
+	PYO3_PYTHON=$(BIN)/python cargo clippy --workspace --all-targets -- -D warnings
+	RUSTDOCFLAGS="-D warnings" cargo doc --workspace --exclude rushlight-python --no-deps
+	$(BIN)/ruff format --check .
+	$(BIN)/ruff check .
+	$(BIN)/mypy
+	$(BIN)/python tools/generate.py --check
+
+## Builds the extension into python/rushlight, and installs that folder in the environment.
+develop: $(VENV)/.tools
+	VIRTUAL_ENV=$(abspath $(VENV)) env -u CONDA_PREFIX $(BIN)/maturin develop --release
+
+## Rewrites the operators' stubs and their table in the docs.
+generate: develop
+	$(BIN)/python tools/generate.py
+
+## The tests that compare with PyTorch, which this installs (5 GB).
+test-peer: develop $(VENV)/.peers
+	$(BIN)/pytest -m peer
+
+## The kernels' and operators' tests again, without the instruction set that this processor would choose.
+test-portable: develop $(VENV)/.peers
+	RUSHLIGHT_SIMD=portable cargo test --workspace --exclude rushlight-python --tests
+	RUSHLIGHT_SIMD=portable $(BIN)/pytest python/tests/operators
+
+wheel: $(VENV)/.tools
+	$(BIN)/maturin build --release --out dist
+
+bench: develop $(VENV)/.peers
+	$(BIN)/python benchmarks/overhead.py
+	$(BIN)/python benchmarks/matmul.py
+
+clean:
+	rm -rf target dist $(VENV) python/rushlight/_C.*so
+
+$(VENV)/.tools: Makefile
+	$(PYTHON) -m venv $(VENV)
+	$(BIN)/pip install --quiet $(foreach tool,$(TOOLS),'$(tool)')
+	touch $@
+
+$(VENV)/.peers: $(VENV)/.tools
+	$(BIN)/pip install --quiet --no-compile $(foreach peer,$(PEERS),'$(peer)')
+	touch $@

@@ -153,7 +153,7 @@ pub(super) fn pow(input: Operand<'_>, exponent: Operand<'_>) -> Result<Pointwise
                 return pointwise!("pow", SQRT in Exactly(dtype), input: |g, input| g.try_mul(&input.try_rsqrt()?.try_mul(0.5)?));
             }
             -0.5 => {
-                return pointwise!("pow", RSQRT in Exactly(dtype), input: |g, input| g.try_mul(&input.try_rsqrt()?.try_pow(3)?.try_mul(-0.5)?));
+                return pointwise!("pow", RSQRT in Exactly(dtype), input: |g, input| g.try_mul(&input.try_rsqrt()?.try_div(input)?.try_mul(-0.5)?));
             }
             -1.0 => {
                 return pointwise!("pow", RECIPROCAL in Exactly(dtype), input: |g, input| g.try_div(&input.try_square()?.try_neg()?));
@@ -163,8 +163,9 @@ pub(super) fn pow(input: Operand<'_>, exponent: Operand<'_>) -> Result<Pointwise
     }
     let call = pointwise!("pow", POW in Exactly(dtype),
         input: |g, input, exponent| {
-            // x⁰ is constant. A base of 1 there keeps 0⁻¹ out of this gradient and out of its own.
-            let base = input.try_keep_where(&exponent.try_ne(0)?.try_logical_or(&input.try_ne(0)?)?, 1)?;
+            // x⁰ is constant. A base of 1 there keeps an x⁻¹ that is not finite out of this gradient and out of its own.
+            let has_inverse = input.try_detach()?.try_reciprocal()?.try_isfinite()?;
+            let base = input.try_keep_where(&exponent.try_ne(0)?.try_logical_or(&has_inverse)?, 1)?;
             g.try_mul(&exponent.try_mul(&base.try_pow(&exponent.try_sub(1)?)?)?)
         },
         exponent: |g, input, exponent| {

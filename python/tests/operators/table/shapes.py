@@ -338,7 +338,8 @@ OPS = [
         ],
     ),
     *each(
-        "Tensor.shape Tensor.ndim Tensor.dim Tensor.dtype Tensor.element_size Tensor.is_leaf numel is_floating_point is_complex",
+        "Tensor.shape Tensor.ndim Tensor.dim Tensor.dtype Tensor.element_size Tensor.is_leaf "
+        "numel is_floating_point is_complex",
         ANY,
     ),
     Op("Tensor.size", [*ANY, S(t(2, 3), -1), S(t(2, 3), dim=0), bad(IndexError, t(2), 1), bad(IndexError, t(), 0)]),

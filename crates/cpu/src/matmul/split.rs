@@ -13,8 +13,8 @@ use super::tile::lanes_and_width;
 use crate::alloc::Buffer;
 use crate::{Float, parallel};
 
-/// The cycles of work that repay a thread.
-const GRAIN: f32 = 6000.0;
+/// The cycles of work that repay a thread. Waking it is cheap, but operands and results must move between caches.
+const GRAIN: f32 = 24_000.0;
 /// The most elements that partial sums may take.
 const PARTIAL_SUMS: usize = 1 << 18;
 
@@ -112,5 +112,8 @@ fn grid<T: Float>(problem: &Problem<T>, count: usize, threads: usize) -> [usize;
     if problem.m.min(problem.k) < 64 {
         return [down, across];
     }
-    [down * (m / down / 512).clamp(1, 4), across * (problem.n / across / 256).clamp(1, 4)]
+    // Each cut across reads A again, which is dear if it is large or must be packed.
+    let narrowest =
+        if problem.k >= 1024 && (m / down >= 1024 || (m / down >= 512 && problem.a.column != 1)) { 1024 } else { 256 };
+    [down * (m / down / 512).clamp(1, 4), across * (problem.n / across / narrowest).clamp(1, 4)]
 }

@@ -35,7 +35,8 @@ fn read(path: &Path, header: usize, shape: &[i64]) -> Result<Tensor, String> {
     let mut bytes = Vec::new();
     let read = File::open(path).and_then(|file| MultiGzDecoder::new(file).read_to_end(&mut bytes));
     read.map_err(|error| format!("{}: {error}", path.display()))?;
-    Tensor::try_from_slice(bytes.get(header..).unwrap_or_default(), shape).map_err(|error| format!("{}: {error}", path.display()))
+    Tensor::try_from_slice(bytes.get(header..).unwrap_or_default(), shape)
+        .map_err(|error| format!("{}: {error}", path.display()))
 }
 
 fn load(folder: &Path, part: &str) -> Result<(Tensor, Tensor), String> {

@@ -75,13 +75,17 @@ impl Block {
             qkv: Linear::new(WIDTH, 3 * WIDTH),
             out: Linear::new(WIDTH, WIDTH),
             norm2: LayerNorm::new(WIDTH),
-            mlp: Sequential::new().then(Linear::new(WIDTH, 4 * WIDTH)).then(GELU::default()).then(Linear::new(4 * WIDTH, WIDTH)),
+            mlp: Sequential::new()
+                .then(Linear::new(WIDTH, 4 * WIDTH))
+                .then(GELU::default())
+                .then(Linear::new(4 * WIDTH, WIDTH)),
         }
     }
 
     fn forward(&self, x: &Tensor) -> Tensor {
         let [batch, time, width] = x.dims();
-        let qkv = self.qkv.call(&self.norm1.call(x)).view((batch, time, 3, HEADS, -1)).permute([2, 0, 3, 1, 4]).unbind(0);
+        let qkv =
+            self.qkv.call(&self.norm1.call(x)).view((batch, time, 3, HEADS, -1)).permute([2, 0, 3, 1, 4]).unbind(0);
         let y = qkv[0].scaled_dot_product_attention_with(&qkv[1], &qkv[2], |o| o.is_causal(true));
         let x = x + self.out.call(&y.transpose(1, 2).reshape([batch, time, width]));
         &x + self.mlp.call(&self.norm2.call(&x))
@@ -125,7 +129,8 @@ impl Gpt {
 
 fn run(args: &Args) -> Result<(), Box<dyn Error>> {
     let text = match &args.text {
-        Some(path) => std::fs::read_to_string(path).map_err(|error| format!("cannot read {} as UTF-8 text: {error}", path.display()))?,
+        Some(path) => std::fs::read_to_string(path)
+            .map_err(|error| format!("cannot read {} as UTF-8 text: {error}", path.display()))?,
         None => OWN_TEXT.to_owned(),
     };
     let text = text.trim_start_matches('\u{feff}').replace("\r\n", "\n").replace('\r', "\n");
@@ -141,7 +146,8 @@ fn run(args: &Args) -> Result<(), Box<dyn Error>> {
     let model = Gpt::new(alphabet.len());
     let parameters = model.parameters();
     let mut optimizer = AdamW::new(model.parameters(), PEAK_LR).betas([0.9, 0.99]).weight_decay(0.1);
-    let bar = ProgressBar::new(args.steps).with_style(ProgressStyle::with_template("{wide_bar} {pos}/{len} {msg} eta {eta}")?);
+    let bar = ProgressBar::new(args.steps)
+        .with_style(ProgressStyle::with_template("{wide_bar} {pos}/{len} {msg} eta {eta}")?);
     for step in 0..args.steps {
         let warm_up = ((step + 1) as f64 / 100.0).min(1.0);
         optimizer.set_lr(PEAK_LR * warm_up * (0.55 + 0.45 * (PI * step as f64 / args.steps as f64).cos()));
@@ -166,7 +172,8 @@ fn run(args: &Args) -> Result<(), Box<dyn Error>> {
     println!("saved {}", args.out.display());
 
     let starts = Tensor::arange_with(held_out.numel() - CONTEXT, |o| o.step(CONTEXT));
-    let total: f64 = starts.split(32, 0).iter().map(|some| model.loss(&held_out, some).item::<f64>() * some.numel() as f64).sum();
+    let total: f64 =
+        starts.split(32, 0).iter().map(|some| model.loss(&held_out, some).item::<f64>() * some.numel() as f64).sum();
     println!("validation loss {:.2}", total / starts.numel() as f64);
     Ok(())
 }

@@ -19,7 +19,10 @@ impl Net {
     fn new() -> Self {
         let first = Linear::without_bias(3, 4);
         let tied = first.weight.clone();
-        let blocks = vec![Sequential::new().then(first).then(BatchNorm1d::new(4)), Sequential::new().then(Dropout::new(0.5)).then(Linear::new(4, 2))];
+        let blocks = vec![
+            Sequential::new().then(first).then(BatchNorm1d::new(4)),
+            Sequential::new().then(Dropout::new(0.5)).then(Linear::new(4, 2)),
+        ];
         Self { blocks, tied, absent: None, width: 3, _scratch: Tensor::zeros(1) }
     }
 
@@ -43,9 +46,13 @@ fn copied(state: StateDict) -> StateDict {
 #[test]
 fn members_have_pytorchs_names_and_ties_count_once() {
     let net = Net::new();
-    let parameters = ["blocks.0.0.weight", "blocks.0.1.weight", "blocks.0.1.bias", "blocks.1.1.weight", "blocks.1.1.bias"];
+    let parameters =
+        ["blocks.0.0.weight", "blocks.0.1.weight", "blocks.0.1.bias", "blocks.1.1.weight", "blocks.1.1.bias"];
     assert_eq!(names(net.named_parameters()), parameters);
-    assert_eq!(names(net.named_buffers()), ["running_mean", "running_var", "num_batches_tracked"].map(|name| format!("blocks.0.1.{name}")));
+    assert_eq!(
+        names(net.named_buffers()),
+        ["running_mean", "running_var", "num_batches_tracked"].map(|name| format!("blocks.0.1.{name}"))
+    );
     assert_eq!(net.state_dict().len(), 9);
 }
 
@@ -87,11 +94,15 @@ fn layers_start_with_pytorchs_distributions() {
     assert_eq!(conv.weight.shape(), [64, 16, 5, 1]);
     for (weight, fan_in) in [(&Linear::new(100, 200).weight, 100f64), (&conv.weight, 80.0)] {
         let scaled = weight.detach() * fan_in.sqrt();
-        assert!(scaled.abs().max().item::<f64>() <= 1.0 + 1e-6 && (scaled.var().item::<f64>() - 1.0 / 3.0).abs() < 0.03);
+        assert!(
+            scaled.abs().max().item::<f64>() <= 1.0 + 1e-6 && (scaled.var().item::<f64>() - 1.0 / 3.0).abs() < 0.03
+        );
     }
     let table = Embedding::new(200, 100).padding_idx(3);
     assert!((table.weight.std_dev().item::<f64>() - 1.0).abs() < 0.04 && !table.weight.get(3).any().item::<bool>());
-    for (fill, variance) in [(nn::init::kaiming_normal_ as fn(&Tensor, f64), 0.04), (nn::init::xavier_uniform_, 8.0 / 300.0)] {
+    for (fill, variance) in
+        [(nn::init::kaiming_normal_ as fn(&Tensor, f64), 0.04), (nn::init::xavier_uniform_, 8.0 / 300.0)]
+    {
         fill(&table.weight, 2.0);
         assert!((table.weight.var().item::<f64>() / variance - 1.0).abs() < 0.08);
     }

@@ -96,7 +96,10 @@ fn the_meta_device_infers_without_memory() {
 #[test]
 fn printing_follows_pytorch() {
     assert_eq!(format!("{}", counting(&[2, 2]) / 4), "tensor([[0.0000, 0.2500],\n        [0.5000, 0.7500]])");
-    assert_eq!(format!("{:.1}", Tensor::full(1, 0.25).double().with_grad()), "tensor([0.2], dtype=torch.float64, requires_grad=True)");
+    assert_eq!(
+        format!("{:.1}", Tensor::full(1, 0.25).double().with_grad()),
+        "tensor([0.2], dtype=torch.float64, requires_grad=True)"
+    );
     assert_eq!(format!("{}", Tensor::arange(2000)), "tensor([   0,    1,    2,  ..., 1997, 1998, 1999])");
 }
 
@@ -106,9 +109,21 @@ fn errors_name_the_operator_and_the_values() {
     let cases = [
         (x.try_add(&x.t()), ErrorKind::Runtime, "add: cannot broadcast [2, 3] with [3, 2]"),
         (x.try_softmax(2), ErrorKind::Index, "softmax: dimension 2 is out of range"),
-        (x.try_index_select(0, &Tensor::arange(3)), ErrorKind::Index, "index_select: index 2 at position 2 is out of range"),
-        (Tensor::try_zeros([1i64 << 40, 1 << 40]), ErrorKind::Runtime, "zeros: the size of a tensor of shape [1099511627776,"),
-        (Tensor::try_empty(1i64 << 50), ErrorKind::OutOfMemory, "empty: out of memory: cannot allocate 4503599627370496 bytes"),
+        (
+            x.try_index_select(0, &Tensor::arange(3)),
+            ErrorKind::Index,
+            "index_select: index 2 at position 2 is out of range",
+        ),
+        (
+            Tensor::try_zeros([1i64 << 40, 1 << 40]),
+            ErrorKind::Runtime,
+            "zeros: the size of a tensor of shape [1099511627776,",
+        ),
+        (
+            Tensor::try_empty(1i64 << 50),
+            ErrorKind::OutOfMemory,
+            "empty: out of memory: cannot allocate 4503599627370496 bytes",
+        ),
         (x.try_to_dtype(DType::BF16), ErrorKind::Unsupported, "to_dtype: bfloat16 tensors are not supported"),
         (x.try_to_device(Device::Cuda(0)), ErrorKind::Runtime, "to_device: the device cuda:0 is not available"),
     ];
@@ -123,7 +138,9 @@ fn a_mistake_panics_at_the_callers_line() {
     let (sender, receiver) = std::sync::mpsc::channel();
     let (outer, this_thread) = (std::panic::take_hook(), std::thread::current().id());
     std::panic::set_hook(Box::new(move |panic| match panic.location() {
-        Some(at) if std::thread::current().id() == this_thread && sender.send((at.file().to_owned(), at.line())).is_ok() => {}
+        Some(at)
+            if std::thread::current().id() == this_thread && sender.send((at.file().to_owned(), at.line())).is_ok() => {
+        }
         _ => outer(panic),
     }));
     let x = counting(&[2, 3]);

@@ -79,7 +79,7 @@ def definitions(place: str) -> dict[str, str]:
 
 
 def tidy(source: str, path: Path) -> str:
-    for command in (["check", "--quiet", "--select", "F401,I", "--fix"], ["format"]):
+    for command in (["check", "--quiet", "--select", "F401,I,RUF022", "--fix"], ["format"]):
         command = [sys.executable, "-m", "ruff", *command, "--stdin-filename", str(path)]
         source = subprocess.run(command, input=source, stdout=subprocess.PIPE, encoding="utf-8", check=True).stdout
     return source
@@ -110,9 +110,9 @@ def table() -> str:
     lines = [
         "# Operators",
         "",
-        "`make generate` writes this page from the operators' declarations. In Python, `torch` is `rushlight`, `x` is a",
-        "tensor and `F` is `nn.functional`; a bare name is an alias. In Rust each name is an item of `Tensor`. For the",
-        "parameters, see `help()` or `cargo doc`.",
+        "`make generate` writes this page from the operators' declarations. In Python, `torch` is `rushlight`, `x` is",
+        "a tensor and `F` is `nn.functional`; a bare name is an alias. In Rust each name is an item of `Tensor`. For",
+        "the parameters, see `help()` or `cargo doc`.",
     ]
     for family, operators in itertools.groupby(_C._operators(), key=lambda operator: operator["family"]):
         lines += [

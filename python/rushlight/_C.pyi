@@ -1,14 +1,14 @@
 import builtins
 import os
 from collections.abc import Callable, Sequence
-from typing import Any, Self, TypeVar, final
+from typing import Any, Self, TypeAlias, TypeVar, final
 
 from . import _tensor, _types
 from ._creation import DeviceLike
 from ._methods import TensorMethods
 
 _T = TypeVar("_T", bound=Tensor)
-_Operand = Tensor | float
+_Operand: TypeAlias = Tensor | float
 
 functions: dict[str, Callable[..., Any]]
 functional: dict[str, Callable[..., Any]]

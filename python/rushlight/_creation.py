@@ -30,7 +30,8 @@ def from_numpy(ndarray: Any) -> Tensor:
             f"from_numpy: the dtype {ndarray.dtype} is not supported; use bool, uint8, int64, float32 or float64"
         )
     raise ValueError(
-        f"from_numpy: an array of {ndarray.dtype.str} with strides {ndarray.strides} is byte-swapped or misaligned; use tensor()"
+        f"from_numpy: an array of {ndarray.dtype.str} with strides {ndarray.strides} is byte-swapped or "
+            "misaligned; use tensor()"
     )
 
 

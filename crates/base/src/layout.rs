@@ -24,7 +24,7 @@ pub struct Layout {
 impl Clone for Layout {
     #[inline]
     fn clone(&self) -> Self {
-        Self { shape: self.shape.clone(), strides: Strides::from_slice(&self.strides), offset: self.offset }
+        Self { shape: self.shape.clone(), strides: shape::copy_of(&self.strides), offset: self.offset }
     }
 }
 
@@ -236,6 +236,17 @@ impl Layout {
             offset: self.offset,
         }
     }
+}
+
+/// The number of elements, and whether there are some and `strides` are exactly those of [`Layout::contiguous`].
+#[inline]
+pub fn count_and_check_row_major(shape: &[usize], strides: &[isize]) -> (usize, bool) {
+    let (mut count, mut is_row_major) = (1usize, true);
+    for (&size, &stride) in shape.iter().zip(strides).rev() {
+        is_row_major &= stride == count as isize;
+        count = count.saturating_mul(size);
+    }
+    (count, is_row_major && count > 0)
 }
 
 /// Whether `strides` lay out `shape` in row-major order without gaps.

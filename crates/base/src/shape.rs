@@ -14,7 +14,7 @@ pub const MAX_DIMS: usize = 64;
 pub type PerDim<T> = SmallVec<[T; 5]>;
 
 /// The size of each dimension. It dereferences to `[usize]`.
-#[derive(Default, PartialEq, Eq, Hash)]
+#[derive(Default, Eq)]
 pub struct Shape(#[doc(hidden)] pub PerDim<usize>);
 
 impl Shape {
@@ -28,8 +28,34 @@ impl Shape {
 impl Clone for Shape {
     #[inline]
     fn clone(&self) -> Self {
-        Self::from(&self[..])
+        Self(copy_of(&self.0))
     }
+}
+
+impl PartialEq for Shape {
+    #[inline]
+    fn eq(&self, other: &Self) -> bool {
+        same(self, other)
+    }
+}
+
+impl std::hash::Hash for Shape {
+    fn hash<H: std::hash::Hasher>(&self, state: &mut H) {
+        self[..].hash(state);
+    }
+}
+
+/// Whether two shapes are equal. For so few sizes, `==` on slices would spend longer calling `memcmp`.
+#[inline]
+pub fn same(a: &[usize], b: &[usize]) -> bool {
+    a.len() == b.len() && a.iter().zip(b).all(|(a, b)| a == b)
+}
+
+/// A copy in a few moves, where `SmallVec::clone` would push each value.
+#[inline]
+pub(crate) fn copy_of<T: Copy>(values: &PerDim<T>) -> PerDim<T> {
+    // SAFETY: a vector that has not spilled owns no memory, and its values are `Copy`.
+    if values.spilled() { values.clone() } else { unsafe { std::ptr::read(values) } }
 }
 
 impl Deref for Shape {

@@ -68,7 +68,8 @@ impl Update {
             }));
             ends.push(ends.last().unwrap_or(&0) + value.numel().div_ceil(CHUNK));
         }
-        let (chunks, elements) = (ends.last().copied().unwrap_or(0), slots.iter().map(|slot| slot.value.numel()).sum::<usize>());
+        let (chunks, elements) =
+            (ends.last().copied().unwrap_or(0), slots.iter().map(|slot| slot.value.numel()).sum::<usize>());
         parallel::for_ranges(chunks, 4 * elements / chunks.max(1), |chunks| {
             for (index, slot) in slots.iter().enumerate().skip(ends.partition_point(|&end| end <= chunks.start)) {
                 let first = index.checked_sub(1).map_or(0, |before| ends[before]);
@@ -128,8 +129,11 @@ impl Update {
                 let rate = T::of(self.lr / (1.0 - betas[0].powf(step)));
                 let unbias = T::of(1.0 / (1.0 - betas[1].powf(step)).sqrt());
                 let [to_mean, kept, to_square, eps] = [1.0 - betas[0], betas[1], 1.0 - betas[1], eps].map(T::of);
-                let averages = |slope: T, mean: T, square: T| (mean + (slope - mean) * to_mean, kept * square + to_square * slope * slope);
-                let descend = |value: T, mean: T, square: T| value * shrink - rate * mean / (square.sqrt() * unbias + eps);
+                let averages = |slope: T, mean: T, square: T| {
+                    (mean + (slope - mean) * to_mean, kept * square + to_square * slope * slope)
+                };
+                let descend =
+                    |value: T, mean: T, square: T| value * shrink - rate * mean / (square.sqrt() * unbias + eps);
                 let elements = elements.zip(means).zip(squares);
                 let Some(peaks) = peaks else {
                     for (((value, &grad), mean), square) in elements {

@@ -19,6 +19,9 @@ pub struct Strided<'a> {
     shape: &'a [usize],
     strides: &'a [isize],
     writable: bool,
+    numel: usize,
+    /// True only if the array is contiguous, and for most that are.
+    is_row_major: bool,
 }
 
 // SAFETY: only `unsafe` code goes through the pointer, and `new` makes the memory ours for the whole of `'a`.
@@ -36,7 +39,8 @@ impl<'a> Strided<'a> {
     #[inline]
     pub unsafe fn new(first: *mut u8, dtype: DType, shape: &'a [usize], strides: &'a [isize], writable: bool) -> Self {
         debug_assert_eq!(shape.len(), strides.len());
-        Self { first, dtype, shape, strides, writable }
+        let (numel, is_row_major) = layout::count_and_check_row_major(shape, strides);
+        Self { first, dtype, shape, strides, writable, numel, is_row_major }
     }
 
     /// An input over a slice.
@@ -71,7 +75,9 @@ impl<'a> Strided<'a> {
     where
         'a: 'b,
     {
-        Strided { first: self.first.wrapping_offset(offset * self.dtype.size() as isize), shape, strides, ..*self }
+        let first = self.first.wrapping_offset(offset * self.dtype.size() as isize);
+        // SAFETY: these are this array's elements, which it may use for all of `'b`.
+        unsafe { Strided::new(first, self.dtype, shape, strides, self.writable) }
     }
 
     /// The type of the elements.
@@ -95,13 +101,13 @@ impl<'a> Strided<'a> {
     /// The number of elements.
     #[inline]
     pub fn numel(&self) -> usize {
-        self.shape.iter().product()
+        self.numel
     }
 
     /// Whether the elements lie in row-major order without gaps.
     #[inline]
     pub fn is_contiguous(&self) -> bool {
-        layout::is_contiguous(self.shape, self.strides)
+        self.is_row_major || layout::is_contiguous(self.shape, self.strides)
     }
 
     /// The strides that read this array as one of `shape`.

@@ -30,6 +30,9 @@ pub(crate) enum Mismatch<'a, 'py> {
     Wrong(Parameter, &'a Bound<'py, PyAny>),
 }
 
+/// The most parameters that an operator has.
+const MAX_PARAMETERS: usize = 12;
+
 pub(crate) type Values<'a> = SmallVec<[Value<'a>; 8]>;
 
 impl<'a, 'py> Arguments<'a, 'py> {
@@ -48,9 +51,10 @@ impl<'a, 'py> Arguments<'a, 'py> {
         if self.positional.len() > room && !is_spread {
             return Ok(Some(Mismatch::TooMany(room)));
         }
-        let mut given: SmallVec<[Option<&'a Bound<'py, PyAny>>; 10]> =
-            self.receiver.into_iter().chain(self.positional.iter().take(room)).map(Some).collect();
-        given.resize(parameters.len(), None);
+        assert!(parameters.len() <= MAX_PARAMETERS);
+        let mut given = [None; MAX_PARAMETERS];
+        given[0] = self.receiver;
+        given[first..first + room].iter_mut().zip(self.positional).for_each(|(slot, value)| *slot = Some(value));
         for (name, value) in self.names.iter().zip(self.named) {
             let text = name.cast::<PyString>().map_err(PyErr::from)?.to_str()?;
             let is_called = |parameter: &Parameter| {

@@ -9,7 +9,7 @@ use pyo3::types::PyTuple;
 use rushlight_tensor::autograd::{self, Options};
 
 use crate::add_functions;
-use crate::entry::{Fallible, call_back};
+use crate::entry::{Fallible, Held, call_back};
 use crate::object::PyTensor;
 
 /// A recorded call.
@@ -113,8 +113,9 @@ fn replace_grad_mode(enabled: bool) -> bool {
 fn push_saved_tensors_hooks(pack: Py<PyAny>, unpack: Py<PyAny>) {
     autograd::push_saved_tensors_hook(Rc::new(move |tensor| {
         call_back(|py| {
-            let (packed, unpack) = (pack.call1(py, (PyTensor(tensor),))?, unpack.clone_ref(py));
-            Ok(Arc::new(move || call_back(|py| Ok(unpack.bind(py).call1((&packed,))?.extract::<PyTensor>()?.0)))
+            let (packed, unpack) =
+                (Held::from(pack.bind(py).call1((PyTensor(tensor),))?), Held::from(unpack.bind(py).clone()));
+            Ok(Arc::new(move || call_back(|py| Ok(unpack.bind(py).call1((&*packed,))?.extract::<PyTensor>()?.0)))
                 as autograd::Unpack)
         })
     }));

@@ -10,7 +10,7 @@ use pyo3::{IntoPyObjectExt, ffi, intern};
 use rushlight_tensor::{DType, Element, Scalar, Storage, Tensor, error, get_default_dtype};
 
 use crate::arguments::{is_list, type_name};
-use crate::entry::Fallible;
+use crate::entry::{Fallible, attached};
 use crate::object::{PyTensor, tensor_in};
 use crate::{add_functions, values};
 
@@ -161,7 +161,7 @@ unsafe impl Sync for Exported {}
 impl Drop for Exported {
     fn drop(&mut self) {
         // SAFETY: the buffer was filled by `PyObject_GetBuffer`, or is empty, and is released once.
-        Python::try_attach(|_| unsafe { ffi::PyBuffer_Release(&raw mut *self.0) });
+        attached(|_| unsafe { ffi::PyBuffer_Release(&raw mut *self.0) });
     }
 }
 
@@ -191,7 +191,8 @@ fn from_buffer(array: &Bound<'_, PyAny>) -> Fallible<Option<PyTensor>> {
         _ => return Ok(None),
     };
     let size = dtype.size() as isize;
-    if view.buf.addr() % dtype.size() != 0 || dims.iter().any(|&(len, stride)| len > 1 && stride % size != 0) {
+    if !view.buf.addr().is_multiple_of(dtype.size()) || dims.iter().any(|&(len, stride)| len > 1 && stride % size != 0)
+    {
         return Ok(None);
     }
     let (shape, strides): (Vec<_>, Vec<_>) = dims.iter().map(|&(len, stride)| (len, stride / size)).unzip();

@@ -8,14 +8,14 @@ use rushlight_tensor::autograd::{Context, Function, Recorder};
 use rushlight_tensor::{Result, Tensor};
 
 use crate::add_functions;
-use crate::entry::{Failure, Fallible, call_back};
+use crate::entry::{Failure, Fallible, Held, call_back};
 use crate::object::{PyTensor, unwrapped};
 
 struct PythonFunction {
     name: String,
-    context: Py<PyAny>,
+    context: Held,
     /// Called once, with whether each input needs a gradient.
-    forward: Option<Py<PyAny>>,
+    forward: Option<Held>,
     inputs: usize,
 }
 
@@ -67,11 +67,12 @@ pub(crate) fn context_of(function: &dyn Any) -> *mut ffi::PyObject {
 #[pyfunction]
 fn apply_function(
     name: String,
-    context: Py<PyAny>,
-    forward: Py<PyAny>,
+    context: Bound<'_, PyAny>,
+    forward: Bound<'_, PyAny>,
     inputs: Vec<PyTensor>,
 ) -> Fallible<Vec<PyTensor>> {
-    let function = PythonFunction { name, context, forward: Some(forward), inputs: inputs.len() };
+    let function =
+        PythonFunction { name, context: context.into(), forward: Some(forward.into()), inputs: inputs.len() };
     Ok(wrapped(function.apply(&inputs.iter().map(|input| &input.0).collect::<Vec<_>>())?))
 }
 

@@ -17,7 +17,7 @@ use pyo3::prelude::*;
 use pyo3::types::{PyDict, PyTuple, PyType};
 use rushlight_tensor::Tensor;
 
-use crate::entry::{Fallible, returning_object, returning_status};
+use crate::entry::{Fallible, Held, returning_object, returning_status};
 use crate::{add_functions, function, slots};
 
 #[repr(C)]
@@ -33,8 +33,8 @@ struct Instance {
 
 /// What is left of an object whose tensor lives on.
 struct Dormant {
-    class: Py<PyAny>,
-    dict: Option<Py<PyAny>>,
+    class: Held,
+    dict: Option<Held>,
 }
 
 static TENSOR: AtomicPtr<PyTypeObject> = AtomicPtr::new(null_mut());
@@ -42,7 +42,7 @@ static PARAMETER: AtomicPtr<PyTypeObject> = AtomicPtr::new(null_mut());
 
 /// The class of an operator's results: that of its most derived argument, unless that is a `Parameter`.
 #[derive(Default)]
-pub(crate) struct Class(Option<Py<PyType>>);
+pub(crate) struct Class(Option<Held>);
 
 impl Class {
     /// The tensor in `value`, if it is one, which then counts towards the class.
@@ -53,7 +53,7 @@ impl Class {
             && !is_subclass(class, PARAMETER.load(Relaxed))
             && self.pointer().is_none_or(|so_far| is_subclass(class, so_far))
         {
-            self.0 = Some(value.get_type().unbind());
+            self.0 = Some(value.get_type().into());
         }
         Some(tensor)
     }
@@ -103,7 +103,8 @@ pub(crate) fn wrap_as<'py>(py: Python<'py>, tensor: Tensor, class: &Class) -> Py
         let instance = object.as_ptr().cast::<Instance>();
         tensor.binding().object.store(instance.cast(), Relaxed);
         (*instance).tensor = Some(tensor);
-        (*instance).dict = dormant.and_then(|dormant| dormant.dict).map_or(null_mut(), Py::into_ptr);
+        (*instance).dict =
+            dormant.and_then(|dormant| dormant.dict).map_or(null_mut(), |dict| dict.clone_ref(py).into_ptr());
         Ok(object)
     }
 }
@@ -138,7 +139,7 @@ fn instantiate<'py>(class: &Bound<'py, PyType>, tensor: Tensor) -> Fallible<Boun
     if !is_subclass(class.as_type_ptr(), TENSOR.load(Relaxed)) {
         return Err(PyTypeError::new_err(format!("expected a subclass of Tensor, not {class}")).into());
     }
-    Ok(wrap_as(class.py(), tensor, &Class(Some(class.clone().unbind())))?)
+    Ok(wrap_as(class.py(), tensor, &Class(Some(class.clone().into())))?)
 }
 
 /// A new object of `class` for the elements of `data`, without history.
@@ -188,26 +189,25 @@ unsafe extern "C" fn dealloc(object: *mut PyObject) {
     // SAFETY: the interpreter passes one of our objects, with the GIL held, when nothing refers to it any more. An
     // instance of a heap type owns a reference to that type, which is released last.
     unsafe {
-        Python::attach_unchecked(|py| {
-            let (instance, class) = (object.cast::<Instance>(), Bound::from_owned_ptr(py, ffi::Py_TYPE(object).cast()));
-            ffi::PyObject_GC_UnTrack(object.cast());
-            let mut dict = Bound::from_owned_ptr_or_opt(py, std::mem::replace(&mut (*instance).dict, null_mut()));
-            let tensor = (*instance).tensor.take();
-            if let Some(tensor) = &tensor
-                && tensor.binding().object.compare_exchange(object.cast(), null_mut(), Relaxed, Relaxed).is_ok()
-                && (dict.is_some() || class.as_ptr() != TENSOR.load(Relaxed).cast())
-                && !tensor.is_only_handle()
-            {
-                let dormant = Dormant { class: class.clone().unbind(), dict: dict.take().map(Bound::unbind) };
-                *tensor.binding().dormant.lock() = Some(Box::new(dormant));
-            }
-            if !(*instance).weak_references.is_null() {
-                ffi::PyObject_ClearWeakRefs(object);
-            }
-            ffi::Py_CLEAR(&raw mut (*instance).grad);
-            ffi::PyObject_GC_Del(object.cast());
-            drop((tensor, dict, class));
-        });
+        let py = Python::assume_attached();
+        let (instance, class) = (object.cast::<Instance>(), Bound::from_owned_ptr(py, ffi::Py_TYPE(object).cast()));
+        ffi::PyObject_GC_UnTrack(object.cast());
+        let mut dict = Bound::from_owned_ptr_or_opt(py, std::mem::replace(&mut (*instance).dict, null_mut()));
+        let tensor = (*instance).tensor.take();
+        if let Some(tensor) = &tensor
+            && tensor.binding().object.compare_exchange(object.cast(), null_mut(), Relaxed, Relaxed).is_ok()
+            && (dict.is_some() || class.as_ptr() != TENSOR.load(Relaxed).cast())
+            && !tensor.is_only_handle()
+        {
+            let dormant = Dormant { class: class.clone().into(), dict: dict.take().map(Held::from) };
+            *tensor.binding().dormant.lock() = Some(Box::new(dormant));
+        }
+        if !(*instance).weak_references.is_null() {
+            ffi::PyObject_ClearWeakRefs(object);
+        }
+        ffi::Py_CLEAR(&raw mut (*instance).grad);
+        ffi::PyObject_GC_Del(object.cast());
+        drop((tensor, dict, class));
     }
 }
 

@@ -183,7 +183,7 @@ unsafe fn fast_call(
         // is a transparent pointer, and these are only borrowed.
         let (receiver, names, all) = unsafe {
             let names = Borrowed::from_ptr_or_opt(py, names).map(|names| names.cast_unchecked::<PyTuple>());
-            let names: SmallVec<[_; 4]> = names.iter().flat_map(|names| names.iter()).collect();
+            let names: SmallVec<[_; 4]> = names.map_or_else(SmallVec::new, |names| names.iter().collect());
             let all = match count + names.len() {
                 0 => &[],
                 len => std::slice::from_raw_parts(args.cast::<Bound<'_, PyAny>>(), len),

@@ -57,6 +57,10 @@ fn call<'py>(
 ) -> Fallible<Bound<'py, PyAny>> {
     let (mut values, mut class) = ([Value::Absent, Value::Absent, Value::Absent], Class::default());
     for (position, operand) in operands.iter().enumerate() {
+        if let Some(tensor) = class.note(operand) {
+            values[position] = Value::Tensor(tensor);
+            continue;
+        }
         match convert(operator.parameters[position].kind, operand, &mut class)? {
             Some(value) => values[position] = value,
             None if is_array(operand)? => {

@@ -49,10 +49,14 @@ pub(crate) struct Data {
     pub storage: Storage,
     pub layout: Layout,
     pub dtype: DType,
+    pub numel: usize,
+    /// Whether there are elements, and the strides are exactly those of `Layout::contiguous`.
+    pub is_row_major: bool,
     /// A count of writes to use in place of the storage's.
     own_version: Option<Arc<AtomicU64>>,
 }
 
+#[inline]
 fn check_dtype(dtype: DType) -> Result<()> {
     let is_supported = matches!(dtype, DType::Bool | DType::U8 | DType::I64 | DType::F32 | DType::F64);
     ensure!(is_supported, Unsupported, "{dtype} tensors are not supported; use bool, uint8, int64, float32 or float64");
@@ -60,22 +64,38 @@ fn check_dtype(dtype: DType) -> Result<()> {
 }
 
 impl Data {
+    /// The layout must have been checked against the storage.
+    #[inline]
+    fn new(storage: Storage, layout: Layout, dtype: DType, own_version: Option<Arc<AtomicU64>>) -> Arc<Self> {
+        let (numel, is_row_major) = rushlight_base::layout::count_and_check_row_major(&layout.shape, &layout.strides);
+        Arc::new(Self { storage, layout, dtype, numel, is_row_major, own_version })
+    }
+
+    /// New elements with arbitrary values, in the shape of these, which must be row-major.
+    #[inline]
+    pub fn allocate_alike(&self, dtype: DType) -> Result<Arc<Self>> {
+        check_dtype(dtype)?;
+        assert!(self.is_row_major);
+        let (storage, layout) =
+            (Storage::new(self.numel * dtype.size(), self.device())?, Layout { offset: 0, ..self.layout.clone() });
+        Ok(Arc::new(Self { storage, layout, dtype, numel: self.numel, is_row_major: true, own_version: None }))
+    }
+
     /// New elements with arbitrary values. The layout must have no gaps.
     #[inline]
     pub fn allocate(layout: Layout, dtype: DType, device: Device) -> Result<Arc<Self>> {
         check_dtype(dtype)?;
         rushlight_base::shape::check(&layout.shape)?;
-        assert!(layout.offset == 0 && layout.span().end as usize == layout.numel() && layout.span().start == 0);
-        let storage = Storage::new(layout.numel() * dtype.size(), device)?;
-        Ok(Arc::new(Self { storage, layout, dtype, own_version: None }))
+        let (numel, span) = (layout.numel(), layout.span());
+        assert!(span == (0..numel as isize));
+        Ok(Self::new(Storage::new(numel * dtype.size(), device)?, layout, dtype, None))
     }
 
     /// Other elements of the same storage.
     #[inline]
     pub fn view(&self, layout: Layout) -> Result<Arc<Self>> {
         layout.check(self.storage.nbytes() / self.dtype.size())?;
-        let own_version = self.own_version.clone();
-        Ok(Arc::new(Self { storage: self.storage.clone(), layout, dtype: self.dtype, own_version }))
+        Ok(Self::new(self.storage.clone(), layout, self.dtype, self.own_version.clone()))
     }
 
     #[inline]
@@ -151,7 +171,7 @@ impl Tensor {
         layout.check(storage.nbytes() / dtype.size())?;
         let is_aligned = storage.first().addr().is_multiple_of(dtype.size());
         ensure!(is_aligned, Value, "the memory at {:?} is not aligned for {dtype}; use a copy", storage.first());
-        Ok(Self::of(Arc::new(Data { storage: storage.clone(), layout, dtype, own_version: None })))
+        Ok(Self::of(Data::new(storage.clone(), layout, dtype, None)))
     }
 
     /// The storage that this tensor views.
@@ -197,7 +217,7 @@ impl Tensor {
     /// The number of elements.
     #[inline]
     pub fn numel(&self) -> usize {
-        self.state().data.layout.numel()
+        self.state().data.numel
     }
 
     /// The type of the elements.
@@ -233,8 +253,7 @@ impl Tensor {
     /// autograd's checks.
     pub fn data(&self) -> Self {
         let data = self.snapshot();
-        let (storage, layout) = (data.storage.clone(), data.layout.clone());
-        Self::of(Arc::new(Data { storage, layout, dtype: data.dtype, own_version: Some(Arc::default()) }))
+        Self::of(Data::new(data.storage.clone(), data.layout.clone(), data.dtype, Some(Arc::default())))
     }
 
     /// Makes this tensor view the elements of `source`, with its shape, dtype and device, for all of its handles.
@@ -252,12 +271,7 @@ impl Tensor {
         );
         // A counter of its own would hide this tensor's later writes from graphs that saved the source, and the reverse.
         let data = match data.own_version {
-            Some(_) => Arc::new(Data {
-                storage: data.storage.clone(),
-                layout: data.layout.clone(),
-                dtype: data.dtype,
-                own_version: None,
-            }),
+            Some(_) => Data::new(data.storage.clone(), data.layout.clone(), data.dtype, None),
             None => data,
         };
         let _old = {
@@ -271,7 +285,7 @@ impl Tensor {
     pub(crate) fn into_detached(self) -> (Self, bool) {
         let data = self.snapshot();
         drop(self);
-        let fills_storage = data.layout.is_dense() && data.layout.numel() * data.dtype.size() == data.storage.nbytes();
+        let fills_storage = data.layout.is_dense() && data.numel * data.dtype.size() == data.storage.nbytes();
         let is_exclusive = Arc::strong_count(&data) == 1 && data.storage.is_exclusive() && fills_storage;
         (Self::of(data), is_exclusive)
     }

@@ -53,7 +53,7 @@ class FunctionCtx:
         return _spread(self._saved, self._tensors_saved)
 
     def _hand_over(self, results: tuple[Any, ...]) -> list[list[Tensor]]:
-        """The tensors that the engine needs. This object keeps none of them: that would be a cycle through the graph."""
+        """The tensors that the engine needs. Keeping them here would make a cycle through the graph."""
         self._tensor_results = [isinstance(result, Tensor) for result in results]
         self._tensors_saved = [tensor is not None for tensor in self._to_save]
         groups = (results, self._to_save, self._dirty, self._non_differentiable)

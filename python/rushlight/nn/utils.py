@@ -20,7 +20,7 @@ def clip_grad_norm_(
     error_if_nonfinite: bool = False,
     foreach: bool | None = None,
 ) -> Tensor:
-    """Scales the gradients so that their norm, as one vector, is at most ``max_norm``. Returns the norm that they had."""
+    """Scales the gradients so that their norm, as one vector, is at most ``max_norm``. Returns the norm before."""
     parameters = _listed(parameters)
     norm = _C.grad_norm(parameters, float(norm_type))
     if error_if_nonfinite and not norm.isfinite():

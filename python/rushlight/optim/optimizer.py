@@ -42,7 +42,7 @@ class Optimizer:
                 raise TypeError(f"optimizer can only optimize Tensors, but one of the params is {type(param).__name__}")
             if not param.is_leaf:
                 raise ValueError(
-                    f"can't optimize a non-leaf Tensor, but one of shape {list(param.shape)} is the result of {param.grad_fn}"
+                    f"can't optimize a non-leaf Tensor of shape {list(param.shape)}, from {param.grad_fn}"
                 )
         if not set(params).isdisjoint(self._params()):
             raise ValueError("some parameters appear in more than one parameter group")

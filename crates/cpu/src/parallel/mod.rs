@@ -100,8 +100,15 @@ pub fn part(len: usize, parts: usize, index: usize) -> Range<usize> {
 /// Runs `body` on ranges that together make up `0..len`, where an item takes `cost` simple operations.
 #[inline]
 pub fn for_ranges(len: usize, cost: usize, body: impl Fn(Range<usize>) + Sync) {
-    let tasks = task_count(len, cost);
-    for_each(tasks, |index| body(part(len, tasks, index)));
+    // A pointer, so that the body is compiled once.
+    #[inline(never)]
+    fn run(len: usize, cost: usize, body: &(dyn Fn(Range<usize>) + Sync)) {
+        match task_count(len, cost) {
+            1 => body(0..len),
+            tasks => for_each(tasks, |index| body(part(len, tasks, index))),
+        }
+    }
+    run(len, cost, &body);
 }
 
 /// As [`for_ranges`], for a body that can fail.

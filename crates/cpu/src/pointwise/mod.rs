@@ -11,7 +11,7 @@ mod transfer;
 use std::mem::MaybeUninit;
 
 use rushlight_base::layout::Strides;
-use rushlight_base::{DType, Result, Scalar, error};
+use rushlight_base::{DType, Result, Scalar, error, shape};
 use smallvec::{SmallVec, smallvec};
 
 use crate::number::with_type;
@@ -25,6 +25,8 @@ pub const MAX_OPERANDS: usize = ARRAYS - 1;
 const STAGED_TILE: usize = 1024;
 /// Elements in a tile that is not: only a unit of parallel work.
 const DIRECT_TILE: usize = 8192;
+/// Elements in a row, where arrays without gaps meet plain numbers.
+const CONSTANT_ROW: usize = 256;
 /// Rows shorter than this are staged side by side, as they would not fill a vector.
 const SHORTEST_ROW: usize = 8;
 
@@ -76,29 +78,65 @@ pub enum Operand<'a> {
 /// An operand may be the very elements of `output`, in the same order.
 pub fn map(kernel: &Kernel, dtype: DType, output: &Strided<'_>, operands: &[Operand<'_>]) -> Result<()> {
     assert_eq!(operands.len(), kernel.arity);
-    let (inner_loop, result) = (kernel.inner_loop(dtype)?, kernel.result(dtype)?);
-    if output.numel() == 0 {
+    let (inner_loop, result) = (kernel.inner_loop(dtype)?, if kernel.is_predicate { DType::Bool } else { dtype });
+    let (len, sizes) = (output.numel(), [result.size(), dtype.size()]);
+    if len == 0 {
         return Ok(());
     }
-    let is_plain = |operand: &Operand<'_>| {
-        matches!(operand, Operand::Array(array) if array.dtype() == dtype && array.shape() == output.shape()
-            && array.is_contiguous() && array.bytes() != output.bytes())
+    let is_plain = |operand: &Operand<'_>| match operand {
+        Operand::Array(array) => {
+            array.dtype() == dtype
+                && shape::same(array.shape(), output.shape())
+                && array.is_contiguous()
+                && array.bytes() != output.bytes()
+        }
+        Operand::Scalar(_) => true,
     };
     if output.dtype() != result || !output.is_contiguous() || !operands.iter().all(is_plain) {
         return map_tiles(inner_loop, kernel.cost, [result, dtype], output, operands);
     }
-    parallel::for_ranges(output.numel().div_ceil(64), 64 * kernel.cost, |range| {
-        let (start, end) = (range.start * 64, output.numel().min(range.end * 64));
-        let mut first = [output.bytes_mut().wrapping_add(start * result.size()); ARRAYS];
-        for (first, operand) in first[1..].iter_mut().zip(operands) {
-            if let Operand::Array(array) = operand {
-                *first = array.bytes().cast_mut().wrapping_add(start * dtype.size());
-            }
+
+    // Everything lies in one run. A number becomes one row, which is read again for each row of the others.
+    let mut constants = [const { MaybeUninit::<[u64; CONSTANT_ROW]>::uninit() }; MAX_OPERANDS];
+    let (mut first, mut moves) = ([output.bytes_mut().expose_provenance(); ARRAYS], [true; ARRAYS]);
+    for (index, operand) in operands.iter().enumerate() {
+        (first[index + 1], moves[index + 1]) = match *operand {
+            Operand::Array(array) => (array.bytes().expose_provenance(), true),
+            Operand::Scalar(value) => (repeat(&mut constants[index], value, dtype, len)?.expose_provenance(), false),
+        };
+    }
+    let run = |start: usize, rows: usize, columns: usize| {
+        let mut block = Rows { rows, columns, first: [std::ptr::null_mut(); ARRAYS], steps: [0; ARRAYS] };
+        for array in 0..ARRAYS {
+            let offset = if moves[array] { start * sizes[array.min(1)] } else { 0 };
+            block.first[array] = std::ptr::with_exposed_provenance_mut(first[array].wrapping_add(offset));
+            block.steps[array] = if moves[array] { columns as isize } else { 0 };
         }
-        // SAFETY: all arrays are contiguous, distinct from the output and of one shape, and the range is this task's.
-        unsafe { inner_loop(&Rows { rows: 1, columns: end - start, first, steps: [0; ARRAYS] }) }
+        // SAFETY: each array is `len` contiguous elements apart from the output, each constant is at least `columns`,
+        // and the elements from `start` are this task's.
+        unsafe { inner_loop(&block) }
+    };
+    if len <= CONSTANT_ROW {
+        run(0, 1, len);
+        return Ok(());
+    }
+    parallel::for_ranges(len.div_ceil(CONSTANT_ROW), CONSTANT_ROW * kernel.cost, |rows| {
+        let whole = rows.end.min(len / CONSTANT_ROW);
+        run(rows.start * CONSTANT_ROW, whole - rows.start, CONSTANT_ROW);
+        if whole < rows.end {
+            run(whole * CONSTANT_ROW, 1, len % CONSTANT_ROW);
+        }
     });
     Ok(())
+}
+
+/// Starts `row` with `value` as `dtype`, as many times as `len` elements need, and returns its address.
+fn repeat(row: &mut MaybeUninit<[u64; CONSTANT_ROW]>, value: Scalar, dtype: DType, len: usize) -> Result<*const u8> {
+    let (word, first) = (element(value, dtype)?.to_ne_bytes(), row.as_mut_ptr().cast::<u64>());
+    let word = u64::from_ne_bytes(std::array::from_fn(|byte| word[byte & (dtype.size() - 1)]));
+    // SAFETY: no dtype that has an element is wider than a word, so these words are within the row.
+    (0..(len.min(CONSTANT_ROW) * dtype.size()).div_ceil(8)).for_each(|at| unsafe { first.add(at).write(word) });
+    Ok(first.cast())
 }
 
 /// How an inner loop reaches one array.
@@ -109,6 +147,7 @@ enum Access<'a> {
     Constant(u64, Transfer),
 }
 
+#[inline(never)]
 fn map_tiles(
     inner_loop: Loop,
     cost: usize,

@@ -27,6 +27,12 @@ pub(crate) trait Primitive: Send + Sync + 'static {
     /// Checks the inputs' shapes and dtypes, and gives the outputs'. This is all that runs on the meta device.
     fn infer(&self, inputs: &[Arc<Data>]) -> Result<Specs>;
 
+    /// A short cut for the commonest call, in which all inputs are row-major, of one shape and on the CPU: the dtype of
+    /// the one output, if `infer` would give it that shape too.
+    fn infer_alike(&self) -> Option<DType> {
+        None
+    }
+
     fn cpu(&self, outputs: &[Strided<'_>], inputs: &[Strided<'_>]) -> Result<()>;
 
     /// What `backward` reads, if `needs` says which inputs need a gradient.
@@ -84,7 +90,9 @@ type Snapshots = SmallVec<[Arc<Data>; 4]>;
 /// Calls a primitive with one output, on the device of its inputs.
 #[inline]
 pub(crate) fn apply(primitive: impl Primitive, inputs: &[&Tensor]) -> Result<Tensor> {
-    apply_on(None, primitive, inputs).map(|[output]| output)
+    let mut call = Operands::default();
+    call.compute(None, &primitive, inputs)?;
+    call.first_output(primitive)
 }
 
 /// Calls a primitive with `N` outputs, on `device` or else on that of its inputs.
@@ -93,44 +101,96 @@ pub(crate) fn apply_on<const N: usize>(
     primitive: impl Primitive,
     inputs: &[&Tensor],
 ) -> Result<[Tensor; N]> {
-    let (inputs, edges) = open(inputs)?;
-    let outputs = compute(device, &primitive, &inputs)?;
-    let edge = match edges.filter(|_| outputs[0].dtype.is_floating_point()) {
-        Some(edges) => Some(record(Box::new(Recorded(primitive)), edges, &inputs, &outputs)?),
-        None => None,
-    };
-    let (mut outputs, mut edge) = (outputs.into_iter(), edge);
-    Ok(std::array::from_fn(|_| {
-        Tensor::new(outputs.next().expect("the primitive has N outputs"), History::from(edge.take()))
-    }))
+    let mut call = Operands::default();
+    call.compute(device, &primitive, inputs)?;
+    let mut first = Some(call.first_output(primitive)?);
+    Ok(std::array::from_fn(|_| first.take().unwrap_or_else(|| Tensor::of(call.outputs.remove(0)))))
 }
 
 /// Calls a primitive whose one output is `target`. The inputs may overlap it in any way.
 pub(crate) fn write(primitive: impl Primitive, target: &Tensor, inputs: &[&Tensor]) -> Result<()> {
-    let ((mut inputs, edges), output) = (open(inputs)?, target.snapshot());
-    let edges = edges.filter(|_| output.dtype.is_floating_point());
-    autograd::check_writable(target, edges.is_some())?;
-    let saves = edges.as_ref().map_or(Saves::NOTHING, |edges| primitive.saves(&|input| needs(edges, input)));
-    overwrite(&primitive, &output, &mut inputs, saves)?;
-    if let Some(edges) = edges {
-        autograd::rewrite_history(target, record(Box::new(Recorded(primitive)), edges, &inputs, &[output])?)?;
+    let mut call = Operands::default();
+    call.open(inputs)?;
+    call.outputs.push(target.snapshot());
+    let is_recorded = call.is_recorded();
+    autograd::check_writable(target, is_recorded)?;
+    let saves = if is_recorded { primitive.saves(&|input| call.needs(input)) } else { Saves::NOTHING };
+    overwrite(&primitive, &call.outputs[0], &mut call.inputs, saves)?;
+    if is_recorded {
+        autograd::rewrite_history(target, call.record(Box::new(Recorded(primitive)))?)?;
     }
     Ok(())
 }
 
-/// The inputs' data, and their edges if the call is to be recorded.
-fn open(inputs: &[&Tensor]) -> Result<(Snapshots, Option<Edges>)> {
-    let (mut snapshots, mut edges) = (Snapshots::new(), Edges::new());
-    if !autograd::is_grad_enabled() {
-        snapshots.extend(inputs.iter().map(|input| input.snapshot()));
-        return Ok((snapshots, None));
+/// The tensors of one call. It is filled in place: moving these lists would show in the time of a small operator.
+#[derive(Default)]
+struct Operands {
+    inputs: Snapshots,
+    outputs: Snapshots,
+    /// One for each input, or none if no input needs a gradient.
+    edges: Edges,
+}
+
+impl Operands {
+    #[inline(always)]
+    fn open(&mut self, inputs: &[&Tensor]) -> Result<()> {
+        let is_grad_enabled = autograd::is_grad_enabled();
+        for (index, input) in inputs.iter().enumerate() {
+            let (data, edge) = if is_grad_enabled { input.snapshot_and_edge()? } else { (input.snapshot(), None) };
+            self.inputs.push(data);
+            if edge.is_some() {
+                self.edges.resize(inputs.len(), None);
+                self.edges[index] = edge;
+            }
+        }
+        Ok(())
     }
-    for input in inputs {
-        let (data, edge) = input.snapshot_and_edge()?;
-        snapshots.push(data);
-        edges.push(edge);
+
+    fn compute(&mut self, device: Option<Device>, primitive: &dyn Primitive, inputs: &[&Tensor]) -> Result<()> {
+        self.open(inputs)?;
+        let (inputs, outputs) = (&self.inputs[..], &mut self.outputs);
+        let is_alike =
+            |data: &Arc<Data>| data.is_row_major && data.device() == Device::Cpu && data.shape() == inputs[0].shape();
+        if let Some(dtype) =
+            primitive.infer_alike().filter(|_| device.is_none() && !inputs.is_empty() && inputs.iter().all(is_alike))
+        {
+            outputs.push(inputs[0].allocate_alike(dtype)?);
+        } else {
+            let device = device.map_or_else(|| device_of(inputs), Ok)?;
+            for (layout, dtype) in &primitive.infer(inputs)? {
+                outputs.push(Data::allocate(layout.clone(), *dtype, device)?);
+            }
+        }
+        run(primitive, outputs, inputs, pin::Outputs::Fresh)
     }
-    Ok((snapshots, edges.iter().any(Option::is_some).then_some(edges)))
+
+    #[inline]
+    fn is_recorded(&self) -> bool {
+        !self.edges.is_empty() && self.outputs[0].dtype.is_floating_point()
+    }
+
+    fn needs(&self, input: usize) -> bool {
+        self.edges.get(input).is_some_and(Option::is_some)
+    }
+
+    /// Takes the first output, with its history.
+    #[inline]
+    fn first_output(&mut self, primitive: impl Primitive) -> Result<Tensor> {
+        let edge = if self.is_recorded() { Some(self.record(Box::new(Recorded(primitive)))?) } else { None };
+        Ok(Tensor::new(self.outputs.remove(0), History::from(edge)))
+    }
+
+    fn record(&mut self, rule: Box<dyn Record>) -> Result<Edge> {
+        let saves = rule.primitive().saves(&|input| self.needs(input));
+        let mut saved = SmallVec::new();
+        for (index, data) in self.inputs.iter().enumerate().filter(|&(index, _)| Saves::has(saves.inputs, index)) {
+            saved.push(Saved::new(data, Origin::Input(index))?);
+        }
+        for (index, data) in self.outputs.iter().enumerate().filter(|&(index, _)| Saves::has(saves.outputs, index)) {
+            saved.push(Saved::new(data, Origin::Output(index))?);
+        }
+        Ok(Node::new(rule, std::mem::take(&mut self.edges), &self.outputs[..1], saved).edge(0))
+    }
 }
 
 /// The device of the inputs. As in PyTorch, one number on the CPU goes with any device.
@@ -146,16 +206,7 @@ fn device_of(inputs: &[Arc<Data>]) -> Result<Device> {
     }
 }
 
-fn compute(device: Option<Device>, primitive: &dyn Primitive, inputs: &[Arc<Data>]) -> Result<Snapshots> {
-    let device = device.map_or_else(|| device_of(inputs), Ok)?;
-    let mut outputs = Snapshots::new();
-    for (layout, dtype) in primitive.infer(inputs)? {
-        outputs.push(Data::allocate(layout, dtype, device)?);
-    }
-    run(primitive, &outputs, inputs, pin::Outputs::Fresh)?;
-    Ok(outputs)
-}
-
+#[inline(always)]
 fn run(primitive: &dyn Primitive, outputs: &[Arc<Data>], inputs: &[Arc<Data>], kind: pin::Outputs) -> Result<()> {
     if outputs[0].device() == Device::Meta {
         if kind == pin::Outputs::InPlace {
@@ -196,10 +247,6 @@ fn overwrite(primitive: &dyn Primitive, output: &Arc<Data>, inputs: &mut [Arc<Da
     run(primitive, std::slice::from_ref(output), inputs, pin::Outputs::InPlace)
 }
 
-fn needs(edges: &Edges, input: usize) -> bool {
-    edges.get(input).is_some_and(Option::is_some)
-}
-
 /// A primitive as a node's rule.
 struct Recorded<P>(P);
 
@@ -221,16 +268,4 @@ impl<P: Primitive> Backward for Recorded<P> {
     fn backward(&self, cx: &Context<'_>) -> Result<Grads> {
         self.0.backward(cx)
     }
-}
-
-fn record(rule: Box<dyn Record>, edges: Edges, inputs: &[Arc<Data>], outputs: &[Arc<Data>]) -> Result<Edge> {
-    let saves = rule.primitive().saves(&|input| needs(&edges, input));
-    let mut saved = SmallVec::new();
-    for (index, data) in inputs.iter().enumerate().filter(|&(index, _)| Saves::has(saves.inputs, index)) {
-        saved.push(Saved::new(data, Origin::Input(index))?);
-    }
-    for (index, data) in outputs.iter().enumerate().filter(|&(index, _)| Saves::has(saves.outputs, index)) {
-        saved.push(Saved::new(data, Origin::Output(index))?);
-    }
-    Ok(Node::new(rule, edges, &outputs[..1], saved).edge(0))
 }

@@ -34,8 +34,7 @@ pub(crate) type Kernel<'k> = &'k mut dyn FnMut(&[Strided<'_>], &[Strided<'_>]) -
 /// Calls `kernel` with the outputs and the inputs, which are on the CPU, while their storages are locked.
 #[inline]
 pub(crate) fn run(outputs: &[Arc<Data>], inputs: &[Arc<Data>], kind: Outputs, kernel: Kernel<'_>) -> Result<()> {
-    let is_long =
-        outputs.iter().chain(inputs).fold(0, |work: usize, data| work.saturating_add(data.layout.numel())) >= LONG;
+    let is_long = outputs.iter().chain(inputs).fold(0, |work: usize, data| work.saturating_add(data.numel)) >= LONG;
     match AROUND.get().filter(|_| is_long) {
         Some(around) => {
             let mut result = Ok(());
@@ -46,29 +45,48 @@ pub(crate) fn run(outputs: &[Arc<Data>], inputs: &[Arc<Data>], kind: Outputs, ke
     }
 }
 
+#[inline(always)]
 fn locked(outputs: &[Arc<Data>], inputs: &[Arc<Data>], kind: Outputs, kernel: Kernel<'_>) -> Result<()> {
+    const FEW: usize = 3;
+    if kind == Outputs::Fresh && inputs.len() <= FEW {
+        // Locks that are taken without waiting need no order.
+        let guards: [_; FEW] = std::array::from_fn(|input| inputs.get(input)?.storage.lock().try_read());
+        if guards[..inputs.len()].iter().all(Option::is_some) {
+            return call(outputs, inputs, kernel);
+        }
+    }
+    locked_in_order(outputs, inputs, kind, kernel)
+}
+
+fn locked_in_order(outputs: &[Arc<Data>], inputs: &[Arc<Data>], kind: Outputs, kernel: Kernel<'_>) -> Result<()> {
     let written = if kind == Outputs::InPlace { outputs } else { &[] };
-    let mut locks: SmallVec<[_; 6]> = written.iter().map(|data| (data.storage.lock(), true)).collect();
-    locks.extend(inputs.iter().map(|data| (data.storage.lock(), false)));
+    let (mut locks, mut guards) = (SmallVec::<[_; 6]>::new(), SmallVec::<[_; 6]>::new());
+    written.iter().for_each(|data| locks.push((data.storage.lock(), true)));
+    inputs.iter().for_each(|data| locks.push((data.storage.lock(), false)));
     // In address order, so that two threads cannot wait for each other; once each, for writing if it is written.
     locks.sort_unstable_by_key(|&(lock, writes)| (std::ptr::from_ref(lock), !writes));
     locks.dedup_by_key(|(lock, _)| std::ptr::from_ref(*lock));
-    let guards = locks.into_iter().map(|(lock, writes)| if writes { Ok(lock.write()) } else { Err(lock.read()) });
-    let _guards: SmallVec<[_; 6]> = guards.collect();
+    for &(lock, writes) in &locks {
+        guards.push(if writes { Ok(lock.write()) } else { Err(lock.read()) });
+    }
     for data in written {
         data.storage.count_write()?;
         data.version().fetch_add(1, Relaxed);
     }
+    call(outputs, inputs, kernel)
+}
 
+/// The storages must be locked.
+fn call(outputs: &[Arc<Data>], inputs: &[Arc<Data>], kernel: Kernel<'_>) -> Result<()> {
     let mut arrays = SmallVec::<[Strided<'_>; 6]>::new();
-    for (index, data) in outputs.iter().chain(inputs).enumerate() {
-        assert_eq!(data.device(), Device::Cpu);
-        let first = data.storage.first().wrapping_offset(data.layout.offset * data.dtype.size() as isize);
-        // SAFETY: every `Data` was checked to lie, aligned, within its storage, whose memory is initialised and stays
-        // alive while the `Data` is borrowed. The locks keep other threads out, and `Outputs` rules out overlap.
-        arrays.push(unsafe {
-            Strided::new(first, data.dtype, data.shape(), &data.layout.strides, index < outputs.len())
-        });
+    for (list, writable) in [(outputs, true), (inputs, false)] {
+        for data in list {
+            assert!(data.device() == Device::Cpu);
+            let first = data.storage.first().wrapping_offset(data.layout.offset * data.dtype.size() as isize);
+            // SAFETY: every `Data` was checked to lie, aligned, within its storage, whose memory is initialised and stays
+            // alive while the `Data` is borrowed. The locks keep other threads out, and `Outputs` rules out overlap.
+            arrays.push(unsafe { Strided::new(first, data.dtype, data.shape(), &data.layout.strides, writable) });
+        }
     }
     let (outputs, inputs) = arrays.split_at(outputs.len());
     kernel(outputs, inputs)

@@ -6,7 +6,7 @@ use rushlight_base::shape::{self, PerDim};
 use rushlight_base::{Layout, Promotion};
 use rushlight_cpu::Strided;
 use rushlight_cpu::pointwise::{self as driver, Kernel, MAX_OPERANDS};
-use smallvec::{SmallVec, smallvec};
+use smallvec::smallvec;
 
 use crate::autograd::{Context, Grads};
 use crate::dispatch::{self, Primitive, Saves, Specs};
@@ -106,7 +106,8 @@ pub(crate) fn dtype_of(value: Scalar) -> DType {
 /// An element-wise call that has not run: the operator's forms decide where its result goes.
 pub(crate) struct Pointwise {
     call: Call,
-    tensors: SmallVec<[Tensor; MAX_OPERANDS]>,
+    /// The operands that are tensors, without gaps.
+    tensors: [Option<Tensor>; MAX_OPERANDS],
 }
 
 struct Call {
@@ -118,12 +119,12 @@ struct Call {
 }
 
 impl Pointwise {
-    #[inline]
+    #[inline(always)]
     pub fn new(rule: &'static Rule, dtype: DType, operands: &[Operand<'_>]) -> Result<Self> {
-        let (mut scalars, mut tensors) = ([None; MAX_OPERANDS], SmallVec::new());
+        let (mut scalars, mut tensors, mut count) = ([None; MAX_OPERANDS], [const { None }; MAX_OPERANDS], 0);
         for (scalar, operand) in scalars.iter_mut().zip(operands) {
             match *operand {
-                Operand::Tensor(tensor) => tensors.push(tensor.clone()),
+                Operand::Tensor(tensor) => (tensors[count], count) = (Some(tensor.clone()), count + 1),
                 Operand::Scalar(value) => *scalar = Some(value),
             }
         }
@@ -140,14 +141,19 @@ impl Pointwise {
         self.call.dtype
     }
 
-    #[inline]
     pub fn run(self) -> Result<Tensor> {
-        dispatch::apply(self.call, &self.tensors.iter().collect::<SmallVec<[_; MAX_OPERANDS]>>())
+        with_inputs(&self.tensors, |inputs| dispatch::apply(self.call, inputs))
     }
 
     pub fn run_into(self, target: &Tensor) -> Result<()> {
-        dispatch::write(self.call, target, &self.tensors.iter().collect::<SmallVec<[_; MAX_OPERANDS]>>())
+        with_inputs(&self.tensors, |inputs| dispatch::write(self.call, target, inputs))
     }
+}
+
+#[inline(always)]
+fn with_inputs<T>(tensors: &[Option<Tensor>; MAX_OPERANDS], body: impl FnOnce(&[&Tensor]) -> T) -> T {
+    let all = tensors[0].as_ref().map(|first| tensors.each_ref().map(|tensor| tensor.as_ref().unwrap_or(first)));
+    body(all.as_ref().map_or(&[], |all| &all[..tensors.iter().flatten().count()]))
 }
 
 /// `fused!(KERNEL(grad, saved), composed)` is a gradient from a fused kernel, or from its twin `composed` if the backward
@@ -187,11 +193,20 @@ impl Primitive for Call {
         Ok(smallvec![(Layout::following(shape, &layouts), self.rule.kernel.result(self.dtype)?)])
     }
 
+    fn infer_alike(&self) -> Option<DType> {
+        self.rule.kernel.result(self.dtype).ok()
+    }
+
     fn cpu(&self, outputs: &[Strided<'_>], inputs: &[Strided<'_>]) -> Result<()> {
-        let mut inputs = inputs.iter().map(driver::Operand::Array);
-        let operand = |scalar: &Option<Scalar>| scalar.map(driver::Operand::Scalar).or_else(|| inputs.next());
-        let operands: SmallVec<[_; MAX_OPERANDS]> = self.scalars.iter().map_while(operand).collect();
-        driver::map(self.rule.kernel, self.dtype, &outputs[0], &operands)
+        let (mut operands, mut inputs) = ([driver::Operand::Array(&outputs[0]); MAX_OPERANDS], inputs.iter());
+        let operands = &mut operands[..self.rule.partials.len()];
+        for (operand, scalar) in operands.iter_mut().zip(&self.scalars) {
+            *operand = match scalar {
+                Some(value) => driver::Operand::Scalar(*value),
+                None => driver::Operand::Array(inputs.next().expect("each operand is a number or an input")),
+            };
+        }
+        driver::map(self.rule.kernel, self.dtype, &outputs[0], operands)
     }
 
     fn saves(&self, needs: &dyn Fn(usize) -> bool) -> Saves {

@@ -1,7 +1,6 @@
 //! Python's ways to ask about a tensor and to convert it. Rust has plain methods for these.
 
 use super::prelude::*;
-use crate::MemoryFormat;
 
 /// The size of each dimension.
 #[operator(property, name = "shape", python_only)]
@@ -132,7 +131,7 @@ fn to_device_and_dtype(
     dtype: Option<DType>,
     #[default(false)] non_blocking: bool,
     #[default(false)] copy: bool,
-    #[keyword] memory_format: Option<MemoryFormat>,
+    #[keyword] memory_format: Option<crate::MemoryFormat>,
 ) -> Result<Tensor> {
     // On the CPU no copy is asynchronous.
     let _ = non_blocking;
@@ -146,7 +145,7 @@ fn to_dtype_alone(
     dtype: DType,
     #[default(false)] non_blocking: bool,
     #[default(false)] copy: bool,
-    #[keyword] memory_format: Option<MemoryFormat>,
+    #[keyword] memory_format: Option<crate::MemoryFormat>,
 ) -> Result<Tensor> {
     to_device_and_dtype(input, None, Some(dtype), non_blocking, copy, memory_format)
 }
@@ -158,7 +157,7 @@ fn to_other(
     other: &Tensor,
     #[default(false)] non_blocking: bool,
     #[default(false)] copy: bool,
-    #[keyword] memory_format: Option<MemoryFormat>,
+    #[keyword] memory_format: Option<crate::MemoryFormat>,
 ) -> Result<Tensor> {
     to_device_and_dtype(input, Some(other.device()), Some(other.dtype()), non_blocking, copy, memory_format)
 }

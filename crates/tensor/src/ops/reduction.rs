@@ -4,7 +4,6 @@ use rushlight_base::shape::DimSet;
 use rushlight_cpu::reduce::{self, Reducer};
 
 use super::prelude::*;
-use crate::NamedNorm;
 
 struct Reduce {
     reducer: Reducer,
@@ -264,12 +263,12 @@ fn norm(
 #[operator(function, method, name = "norm", python_only)]
 fn named_norm(
     input: &Tensor,
-    p: NamedNorm,
+    p: crate::NamedNorm,
     dim: Option<Ints>,
     #[default(false)] keepdim: bool,
     #[keyword] dtype: Option<DType>,
 ) -> Result<Tensor> {
-    let NamedNorm::Frobenius = p;
+    let crate::NamedNorm::Frobenius = p;
     norm(input, None, dim, keepdim, dtype)
 }
 

@@ -74,8 +74,8 @@ class _BatchNorm(Module):
         return output
 
     def extra_repr(self) -> str:
-        bias = f"bias={self.bias is not None}"
-        return f"{self.num_features}, {settings(self, 'eps momentum affine')}, {bias}, {settings(self, 'track_running_stats')}"
+        first, last = settings(self, "eps momentum affine"), settings(self, "track_running_stats")
+        return f"{self.num_features}, {first}, bias={self.bias is not None}, {last}"
 
 
 class BatchNorm1d(_BatchNorm):

@@ -10,7 +10,7 @@ __all__ = ["Embedding"]
 
 
 class Embedding(Module):
-    """A table of vectors, looked up by ``int64`` indices. The one at ``padding_idx`` starts as zero and is not trained."""
+    """A table of vectors, looked up by ``int64`` indices. The one at ``padding_idx`` stays zero."""
 
     def __init__(
         self,

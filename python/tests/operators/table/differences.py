@@ -112,6 +112,12 @@ DIFFERENCES = [
         lambda case: is_special(case) or case.sample.kwargs.get("correction", 0) > case.sample.size,
     ),
     Difference(
+        "Minus infinity to the power -0.5 is a NaN, and so is its gradient. PyTorch's gradient is zero.",
+        "pow",
+        "gradient",
+        lambda case: is_special(case) and case.sample.args[1] == -0.5,
+    ),
+    Difference(
         "The gradient of `logsumexp` stays accurate far from zero. PyTorch subtracts the rounded result.",
         "logsumexp",
         "gradient",

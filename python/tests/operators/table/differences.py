@@ -166,6 +166,12 @@ DIFFERENCES = [
         lambda case: case.dtype not in case.op.dtypes and is_trivial(case),
     ),
     Difference(
+        "Indices are checked even where they select nothing. PyTorch then skips its checks of their rank and range.",
+        "gather scatter Tensor.scatter_ scatter_add Tensor.scatter_add_ Tensor.__getitem__",
+        "refusal",
+        lambda case: case.sample.error and any(it.size == 0 for it in case.values),
+    ),
+    Difference(
         "Convolution and average pooling take floating-point tensors only.",
         "conv1d conv2d F.avg_pool2d",
         "refusal",

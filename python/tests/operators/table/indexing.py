@@ -115,6 +115,7 @@ SCATTERED = [
     bad(RuntimeError, t(3, 2), 0, at(0), t(1)),
     bad(RuntimeError, t(3), 0, at(0), t(1).of(F32)),
     bad(IndexError, t(3), 1, at(0), t(1)),
+    bad(RuntimeError, t(3, 2), 0, indices(3, 0), t(3, 0)),
 ]
 
 OPS = [
@@ -133,6 +134,7 @@ OPS = [
             *(bad(error, CUBE, subscript) for error, subscript in WRONG),
             bad(IndexError, t(), 0),
             bad(IndexError, t(0, 3), at(0)),
+            bad(IndexError, t(0, 1), _[:, at(1)]),
         ],
         call=lambda x, subscript: x[subscript],
         reports="index",
@@ -214,6 +216,7 @@ OPS = [
             bad(RuntimeError, t(3, 2), 0, indices(3, 1, 3)),
             bad(RuntimeError, t(3), 0, t(1)),
             bad(IndexError, t(3), 1, at(0)),
+            bad(RuntimeError, t(3, 2), 0, indices(3, 0)),
         ],
     ),
     *each(

@@ -112,6 +112,12 @@ DIFFERENCES = [
         lambda case: is_special(case) or case.sample.kwargs.get("correction", 0) > case.sample.size,
     ),
     Difference(
+        "Minus infinity to the power -0.5 is a NaN, and so is its gradient. PyTorch's gradient is zero.",
+        "pow",
+        "gradient",
+        lambda case: is_special(case) and case.sample.args[1] == -0.5,
+    ),
+    Difference(
         "The gradient of `logsumexp` stays accurate far from zero. PyTorch subtracts the rounded result.",
         "logsumexp",
         "gradient",
@@ -158,6 +164,12 @@ DIFFERENCES = [
         "F.scaled_dot_product_attention F.dropout pow",
         "refusal",
         lambda case: case.dtype not in case.op.dtypes and is_trivial(case),
+    ),
+    Difference(
+        "Indices are checked even where they select nothing. PyTorch then skips its checks of their rank and range.",
+        "gather scatter Tensor.scatter_ scatter_add Tensor.scatter_add_ Tensor.__getitem__",
+        "refusal",
+        lambda case: case.sample.error and any(it.size == 0 for it in case.values),
     ),
     Difference(
         "Convolution and average pooling take floating-point tensors only.",

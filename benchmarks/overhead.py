@@ -1,5 +1,6 @@
 """The fixed costs of using Rushlight from Python, beside PyTorch's: a small ``a + b``, and the import."""
 
+import os
 import subprocess
 import sys
 
@@ -15,7 +16,9 @@ print(min(timeit.repeat("a + b", globals=globals(), number=10_000, repeat=30)) /
 
 
 def measure(framework: str) -> list[float]:
-    output = subprocess.check_output([sys.executable, "-c", PROGRAM.format(framework=framework)])
+    # With cached bytecode, as users have it: the first round writes that.
+    environment = {**os.environ, "PYTHONDONTWRITEBYTECODE": ""}
+    output = subprocess.check_output([sys.executable, "-c", PROGRAM.format(framework=framework)], env=environment)
     return [float(seconds) for seconds in output.split()]
 
 

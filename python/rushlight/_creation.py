@@ -31,7 +31,7 @@ def from_numpy(ndarray: Any) -> Tensor:
         )
     raise ValueError(
         f"from_numpy: an array of {ndarray.dtype.str} with strides {ndarray.strides} is byte-swapped or "
-            "misaligned; use tensor()"
+        "misaligned; use tensor()"
     )
 
 
@@ -64,8 +64,13 @@ def as_operand(data: Any) -> Tensor:
     return _convert(data, _types.DTYPES["int64"] if is_integer_array else None, "cpu", copy=False)
 
 
-def construct(*args: Any, device: DeviceLike | None = None) -> Tensor:
-    """What ``Tensor(...)`` makes: the given sizes with arbitrary values, or the given data in the default dtype."""
+def construct(args: tuple[Any, ...], kwargs: dict[str, Any] | None) -> Tensor:
+    """What ``Tensor(*args, **kwargs)`` makes."""
+    return _construct(*args, **(kwargs or {}))
+
+
+def _construct(*args: Any, device: DeviceLike | None = None) -> Tensor:
+    """The given sizes with arbitrary values, or the given data in the default dtype."""
     if len(args) != 1 or isinstance(args[0], int | _types.Size):
         return _functions.empty(*(args or [0]), device=device)
     if isinstance(args[0], Tensor):

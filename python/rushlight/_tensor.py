@@ -193,12 +193,17 @@ def __format__(self: Tensor, format_spec: str) -> str:
     return format(self.item(), format_spec) if is_number else object.__format__(self, format_spec)
 
 
-def __deepcopy__(self: T, memo: dict[int, Any]) -> T:
+def copy_leaf(self: T, memo: dict[int, Any]) -> T:
     if not self.is_leaf:
         raise RuntimeError("only tensors that are graph leaves support the deepcopy protocol; use detach()")
     result = memo[id(self)] = _make_subclass(type(self), self.detach().clone(), self.requires_grad)
-    result.grad = copy.deepcopy(self.grad, memo)
     vars(result).update(copy.deepcopy(vars(self), memo))
+    return result
+
+
+def __deepcopy__(self: T, memo: dict[int, Any]) -> T:
+    result = copy_leaf(self, memo)
+    result.grad = copy.deepcopy(self.grad, memo)
     return result
 
 

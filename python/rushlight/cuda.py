@@ -1,6 +1,6 @@
 """What programs ask before they choose a device. Rushlight has no CUDA back end."""
 
-__all__ = ["device_count", "is_available"]
+__all__ = ["device_count", "is_available", "manual_seed", "manual_seed_all"]
 
 
 def device_count() -> int:
@@ -11,3 +11,11 @@ def device_count() -> int:
 def is_available() -> bool:
     """Whether tensors can be made on a GPU."""
     return device_count() > 0
+
+
+def manual_seed(seed: int) -> None:
+    """Seeds the current GPU's generator. As in PyTorch, without a GPU it does nothing."""
+
+
+def manual_seed_all(seed: int) -> None:
+    """Seeds each GPU's generator. As in PyTorch, without a GPU it does nothing."""

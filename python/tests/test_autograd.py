@@ -100,7 +100,9 @@ def test_saved_tensors_are_freed_by_the_backward_pass():
 
 def test_saved_tensors_pass_through_hooks():
     x = leaf(3)
-    with torch.autograd.graph.saved_tensors_hooks(torch.Tensor.tolist, lambda values: torch.tensor(values).double() * 10):
+    with torch.autograd.graph.saved_tensors_hooks(
+        torch.Tensor.tolist, lambda values: torch.tensor(values).double() * 10
+    ):
         y = x.square()
     assert grad(y, x)[0].item() == 60
 
@@ -207,3 +209,69 @@ def test_a_long_chain_of_functions_that_hold_their_inputs_is_dropped():
     assert grad(y, first)[0].item() == 1
     del y, first
     assert reference() is None
+
+
+def refreeze(w):
+    w.requires_grad_(False).requires_grad_(True)
+
+
+def subtract_through_data(w):
+    w.data -= 0
+
+
+def replace_data(w):
+    w.data = w.data.clone()
+
+
+@pytest.mark.parametrize("change", [refreeze, subtract_through_data, replace_data])
+def test_uses_of_a_leaf_from_before_a_change_to_it_still_count(change):
+    w = leaf(1, 2)
+    before = (w**3).sum()
+    change(w)
+    assert grad(before + w.sum(), w)[0].tolist() == [4, 13]
+
+
+def test_an_update_through_data_keeps_a_view_and_its_base_together():
+    w = leaf(1, 2)
+    base = w * 1
+    view = base[:1]
+    subtract_through_data(base)
+    subtract_through_data(view)
+    view.mul_(5)
+    assert grad(base.sum(), w)[0].tolist() == [5, 1]
+
+
+def test_a_tensor_given_other_data_counts_its_own_writes():
+    flat, a, b = torch.ones(2, dtype=torch.float64), leaf(0), leaf(0)
+    a.data, b.data = flat[:1], flat[1:]
+    of_a, of_b = a * a, b * b
+    b.data = b.data
+    b.detach().add_(1)
+    assert grad(of_a, a)[0].item() == 2
+    with pytest.raises(RuntimeError, match="modified by an inplace operation"):
+        of_b.backward()
+
+
+def test_a_function_returns_the_tensor_that_it_made_and_saves_the_one_that_it_got():
+    def forward(ctx, x, constant, *, scale):
+        ctx.save_for_backward(constant)
+        ctx._saved = (x * scale).exp()
+        return ctx._saved
+
+    x, constant = leaf(0), torch.ones(1)
+    constant.scale = 3
+    y = function(forward, lambda ctx, g: (g * ctx._saved * ctx.saved_tensors[0].scale, None))(x, constant, scale=3)
+    assert grad(grad(y, x, create_graph=True), x)[0].item() == 9
+
+
+def test_a_dirty_input_counts_as_written_however_that_was_done():
+    def forward(ctx, x):
+        x.detach().numpy()[:] *= 2
+        ctx.mark_dirty(x)
+        return x
+
+    x = leaf(1) * 1
+    square = x * x
+    function(forward, lambda ctx, g: 2 * g)(x)
+    with pytest.raises(RuntimeError, match="modified by an inplace operation"):
+        square.backward()

@@ -17,7 +17,9 @@ EXAMPLES = Path(__file__).parents[2] / "examples/python"
 
 
 def run(name, *args, cwd):
-    return subprocess.run([sys.executable, EXAMPLES / name, *args], capture_output=True, text=True, cwd=cwd, timeout=300)
+    return subprocess.run(
+        [sys.executable, EXAMPLES / name, *args], capture_output=True, text=True, cwd=cwd, timeout=300
+    )
 
 
 def test_later_tokens_change_no_earlier_logit():

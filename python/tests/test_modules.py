@@ -44,7 +44,11 @@ def test_containers_act_as_lists():
     layers = nn.Sequential(nn.ReLU(), nn.Tanh(), nn.GELU())
     del layers[0]
     layers.insert(1, nn.SiLU())
-    assert [(name, type(layer)) for name, layer in layers.named_children()] == [("0", nn.Tanh), ("1", nn.SiLU), ("2", nn.GELU)]
+    assert [(name, type(layer)) for name, layer in layers.named_children()] == [
+        ("0", nn.Tanh),
+        ("1", nn.SiLU),
+        ("2", nn.GELU),
+    ]
     assert [type(layer) for layer in layers[1:].append(nn.ReLU())] == [nn.SiLU, nn.GELU, nn.ReLU]
     with pytest.raises(IndexError):
         layers[3]
@@ -64,7 +68,10 @@ def test_conversion_keeps_parameters_and_integer_buffers():
     net = Net()
     weight = net.tied
     net(torch.randn(4, 2)).sum().backward()
-    assert net.double().to("cpu").tied is weight and weight.dtype == weight.grad.dtype == net.scratch.dtype == torch.float64
+    assert (
+        net.double().to("cpu").tied is weight
+        and weight.dtype == weight.grad.dtype == net.scratch.dtype == torch.float64
+    )
     assert net.body[0][1].num_batches_tracked.dtype == torch.int64
     with pytest.raises(TypeError, match="int64"):
         net.to(torch.int64)
@@ -94,7 +101,9 @@ def test_dropout_is_seeded_and_stops_in_evaluation():
     assert layer.eval()(x) is x
 
 
-@pytest.mark.parametrize("make", [lambda: nn.Embedding(3, 2, max_norm=0.0), lambda: nn.Conv2d(1, 1, 1, padding_mode="reflect")])
+@pytest.mark.parametrize(
+    "make", [lambda: nn.Embedding(3, 2, max_norm=0.0), lambda: nn.Conv2d(1, 1, 1, padding_mode="reflect")]
+)
 def test_unsupported_settings_raise(make):
     with pytest.raises(NotImplementedError):
         make()
@@ -114,6 +123,7 @@ LAYERS = [
     ("MaxPool2d", (3, 2, 1), {"ceil_mode": True}, (1, 2, 6, 7)),
     ("AvgPool2d", (2,), {}, (2, 5, 5)),
     ("AdaptiveAvgPool2d", ((2, 3),), {}, (1, 2, 5, 7)),
+    ("AdaptiveAvgPool2d", ((None, 1),), {}, (2, 5, 7)),
     ("Flatten", (), {}, (2, 3, 4)),
     ("Dropout", (0.0,), {}, (3,)),
     ("GELU", ("tanh",), {}, (9,)),
@@ -142,7 +152,11 @@ def test_layers_start_print_and_train_as_pytorchs(name, args, kwargs, shape):
     def run(framework, layer):
         rng, results = np.random.default_rng(0), []
         for training in (True, True, False):
-            x = framework.tensor(rng.standard_normal(shape), requires_grad=True) if shape else framework.tensor([1, 399, 1])
+            x = (
+                framework.tensor(rng.standard_normal(shape), requires_grad=True)
+                if shape
+                else framework.tensor([1, 399, 1])
+            )
             y = layer.train(training)(x * 1)
             y.backward(framework.tensor(rng.standard_normal(tuple(y.shape))))
             results += [y, *([x.grad] if shape else [])]
@@ -174,3 +188,13 @@ def test_loss_layers_pass_their_settings_on():
     assert weighted(scores, target).item() == pytest.approx(4 * math.log(2))
     assert nn.NLLLoss(ignore_index=7)(scores, target).item() == -0.5
     assert [loss(reduction="sum")(scores, scores * 0).item() for loss in (nn.MSELoss, nn.L1Loss)] == [83, 11]
+
+
+def test_loading_does_not_depend_on_an_overridden_state_dict():
+    class Copying(nn.Linear):
+        def state_dict(self):
+            return copy.deepcopy(super().state_dict())
+
+    layer = Copying(1, 1, bias=False)
+    layer.load_state_dict({"weight": torch.full((1, 1), 7.0)})
+    assert layer.weight.item() == 7

@@ -18,7 +18,9 @@ SETTINGS = [
 def parameters(framework, dtype):
     """Small, empty, large, transposed and gapped ones."""
     rng = np.random.default_rng(0)
-    tensors = [framework.tensor(rng.standard_normal(shape).astype(dtype)) for shape in [(), (0,), (70_001,), (5, 7), (6, 4)]]
+    tensors = [
+        framework.tensor(rng.standard_normal(shape).astype(dtype)) for shape in [(), (0,), (70_001,), (5, 7), (6, 4)]
+    ]
     return [tensor.requires_grad_() for tensor in (*tensors[:3], tensors[3].t(), tensors[4][::2])]
 
 
@@ -34,7 +36,9 @@ def train(framework, optimizer, params, steps):
 
 
 def make(framework, name, params, settings):
-    return getattr(framework.optim, name)([{"params": params[:3]}, {"params": params[3:], "lr": 0.03}], lr=0.1, **settings)
+    return getattr(framework.optim, name)(
+        [{"params": params[:3]}, {"params": params[3:], "lr": 0.03}], lr=0.1, **settings
+    )
 
 
 @pytest.mark.peer
@@ -47,7 +51,9 @@ def test_steps_and_state_are_pytorchs(name, settings, dtype, tolerance):
         optimizer = make(framework, name, params, settings)
         results.append(train(framework, optimizer, params, range(5)))
         state = optimizer.state_dict()
-        states.append((state["param_groups"], {position: list(entries) for position, entries in state["state"].items()}))
+        states.append(
+            (state["param_groups"], {position: list(entries) for position, entries in state["state"].items()})
+        )
     assert states[0] == states[1]
     for ours, theirs in zip(*results, strict=True):
         np.testing.assert_allclose(ours, theirs, rtol=tolerance, atol=tolerance)
@@ -61,7 +67,9 @@ def test_a_loaded_state_continues_with_the_same_bits(name, settings):
     copies = [param.detach().clone().requires_grad_() for param in params]
     second = make(torch, name, copies, {})
     second.load_state_dict(first.state_dict())
-    for ours, resumed in zip(train(torch, first, params, range(2, 4)), train(torch, second, copies, range(2, 4)), strict=True):
+    for ours, resumed in zip(
+        train(torch, first, params, range(2, 4)), train(torch, second, copies, range(2, 4)), strict=True
+    ):
         np.testing.assert_array_equal(ours, resumed)
 
 
@@ -111,3 +119,18 @@ def test_clipping_scales_all_gradients_together(norm_type, norm):
     params[0].grad.fill_(torch.inf)
     with pytest.raises(RuntimeError, match="non-finite"):
         torch.nn.utils.clip_grad_norm_(params, 1, norm_type, error_if_nonfinite=True)
+
+
+def test_adamw_stays_adamw_after_loading_adams_state_and_takes_any_scheduled_rate():
+    param = torch.ones(1, requires_grad=True)
+    param.grad = torch.zeros(1)
+    adam, adamw = torch.optim.Adam([param], lr=0.5), torch.optim.AdamW([param])
+    adam.step()
+    adam.state["note"] = 1
+    state = adam.state_dict()
+    state["state"][0]["step"], state["param_groups"][0]["weight_decay"] = 1, 0.5
+    adamw.load_state_dict(state)
+    adamw.step()
+    adamw.param_groups[0]["lr"] = -1e-18
+    adamw.step()
+    assert (param.item(), adamw.state[param]["step"].item(), adamw.state["note"]) == (0.75, 3, 1)

@@ -53,7 +53,8 @@ def test_a_child_forked_amid_other_threads_work_computes_in_parallel():
     program = """
         import signal, threading
         torch.set_num_threads(3)
-        work = lambda: torch.ones(300_000).exp().sum().item()
+        shared = torch.ones(300_000)
+        work = lambda: shared.abs_().exp().sum().item()
         expected = work()
         threading.Thread(target=lambda: all(iter(work, None)), daemon=True).start()
         for _ in range(30):
@@ -63,6 +64,24 @@ def test_a_child_forked_amid_other_threads_work_computes_in_parallel():
             print(os.wait()[1])
     """
     assert output(program) == ["0"] * 30
+
+
+@pytest.mark.parametrize("work", ["x[[0, 1]]", "x.max(0)", "torch.Tensor([1.0])", "Same.apply(x).sum().backward()"])
+def test_the_process_exits_while_daemon_threads_work(work):
+    program = f"""
+        import threading, time
+        class Same(torch.autograd.Function):
+            forward = backward = staticmethod(lambda ctx, x: x * 1)
+        x = torch.ones(3, 3, requires_grad=True)
+        def loop():
+            while True:
+                {work}
+        for _ in range(2):
+            threading.Thread(target=loop, daemon=True).start()
+        time.sleep(0.05)
+        print("done")
+    """
+    assert output(program) == ["done"]
 
 
 def test_threads_accumulate_into_one_leaf():

@@ -12,7 +12,10 @@ from rushlight.safetensors import load_file, save_file
 def tensors(framework):
     counting = framework.arange(6).view(2, 3)
     dtypes = [framework.bool, framework.uint8, framework.int64, framework.float32, framework.float64]
-    return {str(dtype): counting.to(dtype, copy=True) for dtype in dtypes} | {'é"\n': framework.ones(()), "empty": framework.ones(0, 2)}
+    return {str(dtype): counting.to(dtype, copy=True) for dtype in dtypes} | {
+        'é"\n': framework.ones(()),
+        "empty": framework.ones(0, 2),
+    }
 
 
 def described(loaded):
@@ -30,7 +33,11 @@ def test_each_framework_opens_what_the_other_wrote(tmp_path):
     peer, library = pytest.importorskip("torch"), pytest.importorskip("safetensors.torch")
     save_file(tensors(torch), tmp_path / "ours", {"format": "pt"})
     library.save_file(tensors(peer), tmp_path / "theirs")
-    assert described(library.load_file(tmp_path / "ours")) == described(load_file(tmp_path / "theirs")) == described(tensors(peer))
+    assert (
+        described(library.load_file(tmp_path / "ours"))
+        == described(load_file(tmp_path / "theirs"))
+        == described(tensors(peer))
+    )
     assert library.safe_open(tmp_path / "ours", "pt").metadata() == {"format": "pt"}
 
 

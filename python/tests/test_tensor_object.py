@@ -223,3 +223,15 @@ def test_printing_is_pytorchs():
     for array in arrays:
         for change in (lambda x: x, lambda x: x.to("meta"), lambda x: x.float().requires_grad_() * 1):
             assert repr(change(torch.tensor(array))) == repr(change(peer.tensor(array)))
+
+
+def test_out_of_another_shape_keeps_its_storage_if_that_has_room():
+    buffer = torch.zeros(2, 3)
+    assert torch.sum(torch.ones(4, 3), 0, keepdim=True, out=buffer[1]).shape == (1, 3)
+    assert buffer.tolist() == [[0, 0, 0], [4, 4, 4]]
+
+
+def test_a_deep_copy_has_the_gradient_unless_it_is_a_parameter():
+    plain, parameter = torch.ones(1, requires_grad=True), nn.Parameter(torch.ones(1))
+    (plain + parameter).backward()
+    assert (copy.deepcopy(plain).grad.item(), copy.deepcopy(parameter).grad) == (1, None)

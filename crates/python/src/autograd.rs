@@ -9,7 +9,7 @@ use pyo3::types::PyTuple;
 use rushlight_tensor::autograd::{self, Options};
 
 use crate::add_functions;
-use crate::entry::{Fallible, Held, call_back};
+use crate::entry::{Fallible, Held, call, call_back};
 use crate::object::PyTensor;
 
 /// A recorded call.
@@ -114,8 +114,8 @@ fn push_saved_tensors_hooks(pack: Py<PyAny>, unpack: Py<PyAny>) {
     autograd::push_saved_tensors_hook(Rc::new(move |tensor| {
         call_back(|py| {
             let (packed, unpack) =
-                (Held::from(pack.bind(py).call1((PyTensor(tensor),))?), Held::from(unpack.bind(py).clone()));
-            Ok(Arc::new(move || call_back(|py| Ok(unpack.bind(py).call1((&*packed,))?.extract::<PyTensor>()?.0)))
+                (Held::from(call(pack.bind(py), (PyTensor(tensor),))?), Held::from(unpack.bind(py).clone()));
+            Ok(Arc::new(move || call_back(|py| Ok(call(unpack.bind(py), (&*packed,))?.extract::<PyTensor>()?.0)))
                 as autograd::Unpack)
         })
     }));

@@ -5,10 +5,12 @@ use std::ffi::c_int;
 use std::mem::ManuallyDrop;
 use std::ops::Deref;
 use std::panic::{AssertUnwindSafe, catch_unwind};
+use std::sync::atomic::{AtomicUsize, Ordering};
 
 use pyo3::exceptions::{PyIndexError, PyNotImplementedError, PyOSError, PyRuntimeError, PyTypeError, PyValueError};
 use pyo3::ffi::PyObject;
 use pyo3::prelude::*;
+use pyo3::types::PyTuple;
 use rushlight_tensor::{Error, ErrorKind};
 
 /// An error of either language, on its way to Python.
@@ -123,17 +125,72 @@ pub(crate) fn returning_status(body: impl FnOnce(Python<'_>) -> Fallible<()>) ->
     guarded(body).map_or(-1, |()| 0)
 }
 
+/// Calls a Python function that may run Python code.
+///
+/// Once the interpreter is shutting down, it ends a daemon thread that wants the GIL by unwinding its stack, and a Rust
+/// frame that is unwound so aborts the process. This stops such a thread for good instead, as Python 3.14 does itself.
+pub(crate) fn call<'py>(
+    function: &Bound<'py, PyAny>,
+    args: impl IntoPyObject<'py, Target = PyTuple, Output = Bound<'py, PyTuple>, Error = PyErr>,
+) -> PyResult<Bound<'py, PyAny>> {
+    struct Stop;
+    impl Drop for Stop {
+        fn drop(&mut self) {
+            loop {
+                std::thread::park();
+            }
+        }
+    }
+    type Plain = unsafe extern "C" fn(*mut PyObject, *mut PyObject) -> *mut PyObject;
+    type Unwinding = unsafe extern "C-unwind" fn(*mut PyObject, *mut PyObject) -> *mut PyObject;
+    let args = args.into_pyobject(function.py())?;
+    // SAFETY: the two types differ only in whether unwinding is expected, and the arguments are an object and a tuple.
+    unsafe {
+        let call_object = std::hint::black_box(std::mem::transmute::<Plain, Unwinding>(pyo3::ffi::PyObject_CallObject));
+        let stop = Stop;
+        let result = call_object(function.as_ptr(), args.as_ptr());
+        std::mem::forget(stop);
+        Bound::from_owned_ptr_or_err(function.py(), result)
+    }
+}
+
+/// How many kernels are running without the GIL, with their storages locked.
+static RUNNING: AtomicUsize = AtomicUsize::new(0);
+
 /// The one place where the GIL is released.
-pub(crate) fn without_the_gil(kernel: &mut dyn FnMut()) {
-    struct OnThisThread<'a>(&'a mut dyn FnMut());
+fn without_the_gil(kernel: &mut dyn FnMut()) {
+    struct Running<'a>(&'a mut dyn FnMut());
     // SAFETY: `detach` runs the kernel on this thread. It asks for `Send` to keep Python objects out, and the engine
     // promises that a kernel touches none.
-    unsafe impl Send for OnThisThread<'_> {}
-    let kernel = OnThisThread(kernel);
+    unsafe impl Send for Running<'_> {}
+    impl Drop for Running<'_> {
+        fn drop(&mut self) {
+            RUNNING.fetch_sub(1, Ordering::Release);
+        }
+    }
     attached(|py| {
+        RUNNING.fetch_add(1, Ordering::Relaxed);
+        let running = Running(kernel);
         py.detach(move || {
-            let kernel = kernel;
-            kernel.0()
+            let running = running;
+            running.0();
         });
     });
+}
+
+/// Has long kernels release the GIL, and `fork` wait for those: in the child, their locks would never open.
+pub(crate) fn release_the_gil_in_long_kernels() {
+    rushlight_tensor::dispatch::around_long_kernels(without_the_gil);
+    #[cfg(unix)]
+    {
+        extern "C" fn wait() {
+            while RUNNING.load(Ordering::Acquire) > 0 {
+                std::thread::yield_now();
+            }
+        }
+        // Later handlers run first, and this one must run before the allocator's takes its lock: so register that now.
+        rushlight_tensor::memory_stats();
+        // SAFETY: the handler is a function of this library, which is never unloaded.
+        unsafe { libc::pthread_atfork(Some(wait), None, None) };
+    }
 }

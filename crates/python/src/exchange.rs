@@ -10,7 +10,7 @@ use pyo3::{IntoPyObjectExt, ffi, intern};
 use rushlight_tensor::{DType, Element, Scalar, Storage, Tensor, error, get_default_dtype};
 
 use crate::arguments::{is_list, type_name};
-use crate::entry::{Fallible, attached};
+use crate::entry::{Fallible, attached, call};
 use crate::object::{PyTensor, tensor_in};
 use crate::{add_functions, values};
 
@@ -40,7 +40,7 @@ impl Flattened {
             let dtype = known
                 .ok_or_else(|| PyTypeError::new_err(format!("tensor: cannot convert an array of dtype {name}")))?;
             self.dtype = Some(self.dtype.unwrap_or(dtype).promote(dtype)?);
-            return self.add(&data.call_method0("tolist")?, depth, Some(dtype));
+            return self.add(&call(&data.get_type().getattr("tolist")?, (data,))?, depth, Some(dtype));
         }
         if !is_list(data)
             && let Some(value) = values::scalar(data)?

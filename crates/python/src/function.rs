@@ -8,7 +8,7 @@ use rushlight_tensor::autograd::{Context, Function, Recorder};
 use rushlight_tensor::{Result, Tensor};
 
 use crate::add_functions;
-use crate::entry::{Failure, Fallible, Held, call_back};
+use crate::entry::{Failure, Fallible, Held, call, call_back};
 use crate::object::{PyTensor, unwrapped};
 
 struct PythonFunction {
@@ -33,7 +33,7 @@ impl Function for PythonFunction {
             let needs: Vec<_> = (0..self.inputs).map(|input| recorder.needs_input_grad(input)).collect();
             let forward = self.forward.take().expect("the forward pass runs once");
             let [outputs, saved, dirty, non_differentiable] =
-                forward.bind(py).call1((needs,))?.extract::<[Vec<PyTensor>; 4]>()?.map(unwrapped);
+                call(forward.bind(py), (needs,))?.extract::<[Vec<PyTensor>; 4]>()?.map(unwrapped);
             saved.iter().for_each(|tensor| recorder.save_for_backward(tensor));
             dirty.iter().for_each(|tensor| recorder.mark_dirty(tensor));
             non_differentiable.iter().for_each(|tensor| recorder.mark_non_differentiable(tensor));
@@ -44,7 +44,7 @@ impl Function for PythonFunction {
     fn backward(&self, cx: &Context<'_>) -> Result<Vec<Option<Tensor>>> {
         call_back(|py| {
             let context = self.context.bind(py);
-            let grads: Vec<_> = match context.getattr("_materialize_grads")?.is_truthy()? {
+            let grads: Vec<_> = match context.getattr("_autograd_materialize_grads")?.is_truthy()? {
                 true => cx.grads_or_zeros()?.into_iter().map(|grad| Some(PyTensor(grad))).collect(),
                 false => cx.grads().iter().map(|grad| grad.clone().map(PyTensor)).collect(),
             };
@@ -53,7 +53,8 @@ impl Function for PythonFunction {
                 Ok(tensors) => wrapped(tensors).into_bound_py_any(py)?,
                 Err(error) => PyErr::from(Failure::from(error)).into_bound_py_any(py)?,
             };
-            let results: Vec<Option<PyTensor>> = context.call_method1("_backward", (grads, saved))?.extract()?;
+            let results: Vec<Option<PyTensor>> =
+                call(&context.getattr("_autograd_backward")?, (grads, saved))?.extract()?;
             Ok(results.into_iter().map(|grad| grad.map(|grad| grad.0)).collect())
         })
     }

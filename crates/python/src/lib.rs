@@ -16,7 +16,7 @@ use pyo3::prelude::*;
 
 #[pymodule(name = "_C", gil_used = true)]
 fn extension(module: &Bound<'_, PyModule>) -> PyResult<()> {
-    rushlight_tensor::dispatch::around_long_kernels(entry::without_the_gil);
+    entry::release_the_gil_in_long_kernels();
     values::load(module.py())?;
     let tensor_type = object::create_type(module.py())?;
     operators::install(module, &tensor_type)?;

@@ -17,7 +17,7 @@ use pyo3::prelude::*;
 use pyo3::types::{PyDict, PyTuple, PyType};
 use rushlight_tensor::Tensor;
 
-use crate::entry::{Fallible, Held, returning_object, returning_status};
+use crate::entry::{Fallible, Held, call, returning_object, returning_status};
 use crate::{add_functions, function, slots};
 
 #[repr(C)]
@@ -73,9 +73,11 @@ fn is_subclass(class: *mut PyTypeObject, base: *mut PyTypeObject) -> bool {
 /// The tensor in `value`, if it is one.
 #[inline]
 pub(crate) fn tensor_in<'a>(value: &'a Bound<'_, PyAny>) -> Option<&'a Tensor> {
+    if !is_subclass(value.get_type_ptr(), TENSOR.load(Relaxed)) {
+        return None;
+    }
     // SAFETY: an object of our type starts with an `Instance`, whose tensor does not change while it is alive.
-    is_subclass(value.get_type_ptr(), TENSOR.load(Relaxed))
-        .then(|| unsafe { (*value.as_ptr().cast::<Instance>()).tensor.as_ref() })?
+    unsafe { (*value.as_ptr().cast::<Instance>()).tensor.as_ref() }
 }
 
 pub(crate) fn required_tensor<'a>(value: &'a Bound<'_, PyAny>) -> PyResult<&'a Tensor> {
@@ -179,7 +181,7 @@ unsafe extern "C" fn new(class: *mut PyTypeObject, args: *mut PyObject, kwargs: 
                 kwargs,
             )
         };
-        let data = py.import("rushlight._creation")?.call_method("construct", args, kwargs.as_ref())?;
+        let data = call(&py.import("rushlight._creation")?.getattr("construct")?, (args, kwargs))?;
         let PyTensor(data) = data.extract()?;
         instantiate(&class, if data.requires_grad() { data.try_view_as(&data)? } else { data.try_detach()? })
     })

@@ -12,7 +12,7 @@ use rushlight_tensor::operator::registry::{self, Kind, Operator, Value};
 use rushlight_tensor::{DType, Index, Indices, Operand, Scalar, Tensor};
 
 use crate::arguments::{convert, integer, is_list, type_name};
-use crate::entry::{Fallible, returning_object, returning_status};
+use crate::entry::{self, Fallible, returning_object, returning_status};
 use crate::object::{Class, PyTensor, required_tensor, tensor_in, wrap_as};
 use crate::values;
 
@@ -30,7 +30,7 @@ fn find(name: &str) -> &'static Operator {
 
 /// A NumPy array or a list as a tensor.
 fn as_tensor<'py>(value: &Bound<'py, PyAny>) -> PyResult<Bound<'py, PyAny>> {
-    value.py().import("rushlight._creation")?.call_method1("as_operand", (value,))
+    entry::call(&value.py().import("rushlight._creation")?.getattr("as_operand")?, (value,))
 }
 
 fn is_array(value: &Bound<'_, PyAny>) -> PyResult<bool> {

@@ -79,6 +79,11 @@ fn describe(tensor: PyTensor) -> String {
     tensor.0.to_string()
 }
 
+/// A step of no parameters only checks the settings.
+fn step(update: &Update, slots: &[Slot]) -> Fallible<()> {
+    Ok(if slots.is_empty() { update::check(update) } else { update::step(update, slots) }?)
+}
+
 /// Each slot is a parameter, its gradient, its momentum buffer if it has one, and whether that is new.
 #[pyfunction]
 fn sgd_step(
@@ -93,7 +98,7 @@ fn sgd_step(
         step: if is_new { 1.0 } else { 2.0 },
     });
     let update = Update { rule: Rule::Sgd { momentum, dampening, nesterov }, lr, weight_decay, maximize };
-    Ok(update::step(&update, &slots.collect::<Vec<_>>())?)
+    step(&update, &slots.collect::<Vec<_>>())
 }
 
 /// Each slot is a parameter, its gradient, its count of steps, which goes up by one, and its averages.
@@ -108,7 +113,7 @@ fn adam_step(
         all.push(Slot { value: value.0, grad: grad.0, state: unwrapped(state), step: count.try_item::<f64>()? + 1.0 });
         counts.push(count);
     }
-    update::step(&Update { rule: Rule::Adam { betas, eps, decoupled }, lr, weight_decay, maximize }, &all)?;
+    step(&Update { rule: Rule::Adam { betas, eps, decoupled }, lr, weight_decay, maximize }, &all)?;
     Ok(counts.iter().zip(&all).try_for_each(|(count, slot)| count.try_fill_(slot.step).map(drop))?)
 }
 

@@ -9,7 +9,7 @@ use pyo3::{IntoPyObjectExt, intern};
 use rushlight_tensor::operator::registry::Returned;
 use rushlight_tensor::{DType, Device, Scalar};
 
-use crate::entry::Fallible;
+use crate::entry::{Fallible, call};
 use crate::object::{self, Class};
 
 pub(crate) struct Known {
@@ -23,6 +23,7 @@ pub(crate) struct Known {
     pub out_of_memory: Py<PyType>,
     real: Py<PyType>,
     integral: Py<PyType>,
+    isinstance: Py<PyAny>,
 }
 
 static KNOWN: OnceLock<Known> = OnceLock::new();
@@ -45,6 +46,7 @@ pub(crate) fn load(py: Python<'_>) -> PyResult<()> {
         out_of_memory: class(&types, "OutOfMemoryError")?,
         real: class(&numbers, "Real")?,
         integral: class(&numbers, "Integral")?,
+        isinstance: py.import("builtins")?.getattr("isinstance")?.unbind(),
     };
     KNOWN.get_or_init(|| known);
     Ok(())
@@ -81,7 +83,7 @@ pub(crate) fn device(value: &Bound<'_, PyAny>) -> Fallible<Option<Device>> {
     Ok(if value.is(&known().cpu) {
         Some(Device::Cpu)
     } else if value.is_instance_of::<PyString>() || value.is_instance(known().device.bind(value.py()))? {
-        Some(value.str()?.to_str()?.parse()?)
+        Some(call(&value.py().get_type::<PyString>(), (value,))?.extract::<&str>()?.parse()?)
     } else if value.is_exact_instance_of::<PyInt>() {
         Some(format!("cuda:{value}").parse()?)
     } else {
@@ -97,7 +99,7 @@ pub(crate) fn device_object(py: Python<'_>, device: Device) -> PyResult<Bound<'_
     if device == Device::Cpu {
         Ok(known().cpu.bind(py).clone())
     } else {
-        known().device.bind(py).call1((device.to_string(),))
+        call(known().device.bind(py), (device.to_string(),))
     }
 }
 
@@ -111,10 +113,11 @@ pub(crate) fn scalar(value: &Bound<'_, PyAny>) -> PyResult<Option<Scalar>> {
         return Ok(Some(value.is_true().into()));
     }
     let py = value.py();
-    Ok(if value.is_instance_of::<PyInt>() || value.is_instance(known().integral.bind(py))? {
+    let is = |class: &Py<PyType>| call(known().isinstance.bind(py), (value, class))?.is_truthy();
+    Ok(if value.is_instance_of::<PyInt>() || is(&known().integral)? {
         let overflow = |_| PyOverflowError::new_err(format!("the integer {value} does not fit in int64"));
         Some(value.extract::<i64>().map_err(overflow)?.into())
-    } else if value.is_instance(known().real.bind(py))? {
+    } else if is(&known().real)? {
         Some(value.extract::<f64>()?.into())
     } else if value.get_type().getattr(intern!(py, "__module__"))?.eq(intern!(py, "numpy"))? {
         value.extract::<bool>().ok().map(Scalar::from)
@@ -132,7 +135,7 @@ pub(crate) fn scalar_object(py: Python<'_>, value: Scalar) -> PyResult<Bound<'_,
 }
 
 /// An operator's result. New tensors are of `class`.
-#[inline]
+#[inline(always)]
 pub(crate) fn result_object<'py>(py: Python<'py>, result: Returned, class: &Class) -> PyResult<Bound<'py, PyAny>> {
     let wrap = |tensor| object::wrap_as(py, tensor, class);
     match result {
@@ -141,7 +144,7 @@ pub(crate) fn result_object<'py>(py: Python<'py>, result: Returned, class: &Clas
             PyTuple::new(py, tensors.into_iter().map(wrap).collect::<PyResult<Vec<_>>>()?).map(Bound::into_any)
         }
         Returned::Selected(selected) => {
-            known().selected.bind(py).call1((wrap(selected.values)?, wrap(selected.indices)?))
+            call(known().selected.bind(py), (wrap(selected.values)?, wrap(selected.indices)?))
         }
         Returned::Scalar(value) => scalar_object(py, value),
         Returned::Shape(shape) => known().size.bind(py).call1((PyTuple::new(py, &shape[..])?,)),

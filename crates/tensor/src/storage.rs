@@ -39,7 +39,7 @@ impl Storage {
     ///
     /// # Errors
     /// If the device has no back end or not enough memory.
-    #[inline]
+    #[inline(always)]
     pub fn new(nbytes: usize, device: Device) -> Result<Self> {
         let memory = match device {
             Device::Cpu => Memory::Owned(Block::new(nbytes)?),
@@ -58,7 +58,7 @@ impl Storage {
         Self::of(Memory::Foreign { address: first.expose_provenance(), writable, _owner: Box::new(owner) }, nbytes)
     }
 
-    #[inline]
+    #[inline(always)]
     fn of(memory: Memory, nbytes: usize) -> Self {
         let exposed = AtomicBool::new(matches!(memory, Memory::Foreign { .. }));
         Self(Arc::new(Shared { memory, nbytes, lock: RwLock::new(()), version: 0.into(), writes: 0.into(), exposed }))

@@ -269,14 +269,18 @@ impl Tensor {
             "the data of a tensor that requires a gradient must be floating-point, not {}",
             data.dtype
         );
-        // A counter of its own would hide this tensor's later writes from graphs that saved the source, and the reverse.
-        let data = match data.own_version {
-            Some(_) => Data::new(data.storage.clone(), data.layout.clone(), data.dtype, None),
-            None => data,
-        };
+        let old = self.snapshot();
+        let is_same_storage = data.storage.is_same(&old.storage);
+        // `x.data -= 1` ends by assigning the same elements, which must not part `x` from its views.
+        if is_same_storage && (&data.layout, data.dtype) == (&old.layout, old.dtype) {
+            return Ok(());
+        }
+        // As in PyTorch, its writes are still counted apart from the source's.
+        let own_version = old.own_version.clone().or_else(|| (!is_same_storage).then(Arc::default));
+        let data = Data::new(data.storage.clone(), data.layout.clone(), data.dtype, own_version);
         let _old = {
             let mut state = self.state();
-            (state.history.forget_data(), std::mem::replace(&mut state.data, data))
+            (state.history.forget_data(&old, &data), std::mem::replace(&mut state.data, data))
         };
         Ok(())
     }

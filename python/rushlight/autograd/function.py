@@ -11,68 +11,71 @@ __all__ = ["Function", "FunctionCtx"]
 class FunctionCtx:
     """What a function's forward pass leaves for its backward pass. Values other than tensors can be its attributes."""
 
+    # Its own attributes have a long prefix, to leave the short names to users.
     needs_input_grad: tuple[bool, ...]
 
     def __init__(self, function: type["Function"], args: tuple[Any, ...]) -> None:
-        self._function = function
-        self._tensor_args = [isinstance(arg, Tensor) for arg in args]
-        self._tensor_results: list[bool] = []
-        self._tensors_saved: list[bool] = []
-        self._to_save: tuple[Tensor | None, ...] = ()
-        self._dirty: tuple[Tensor, ...] = ()
-        self._non_differentiable: tuple[Tensor, ...] = ()
-        self._materialize_grads = True
-        self._saved: list[Tensor] | BaseException | None = None
+        self._autograd_function = function
+        self._autograd_tensor_args = [isinstance(arg, Tensor) for arg in args]
+        self._autograd_tensor_results: list[bool] = []
+        self._autograd_tensors_saved: list[bool] = []
+        self._autograd_to_save: tuple[Tensor | None, ...] = ()
+        self._autograd_dirty: tuple[Tensor, ...] = ()
+        self._autograd_non_differentiable: tuple[Tensor, ...] = ()
+        self._autograd_materialize_grads = True
+        self._autograd_saved: list[Tensor] | BaseException | None = None
 
     def save_for_backward(self, *tensors: Tensor | None) -> None:
         """Keeps tensors for ``saved_tensors``."""
         for position, tensor in enumerate(tensors):
             if tensor is not None and not isinstance(tensor, Tensor):
                 raise TypeError(f"save_for_backward: argument {position} is a {type(tensor).__name__}, not a Tensor")
-        self._to_save = tensors
+        self._autograd_to_save = tensors
 
     def mark_dirty(self, *args: Tensor) -> None:
         """Declares inputs that were overwritten. They must also be returned."""
-        self._dirty = args
+        self._autograd_dirty = args
 
     def mark_non_differentiable(self, *args: Tensor) -> None:
         """Declares outputs that have no gradient."""
-        self._non_differentiable = args
+        self._autograd_non_differentiable = args
 
     def set_materialize_grads(self, value: bool) -> None:
         """Whether ``backward`` gets zeros, as by default, or ``None`` for an output that was not used."""
-        self._materialize_grads = value
+        self._autograd_materialize_grads = value
 
     @property
     def saved_tensors(self) -> tuple[Any, ...]:
         """What ``save_for_backward`` was given."""
-        if self._saved is None:
+        if self._autograd_saved is None:
             raise RuntimeError("saved_tensors can only be read during the backward pass")
-        if isinstance(self._saved, BaseException):
-            raise self._saved
-        return _spread(self._saved, self._tensors_saved)
+        if isinstance(self._autograd_saved, BaseException):
+            raise self._autograd_saved
+        return _spread(self._autograd_saved, self._autograd_tensors_saved)
 
-    def _hand_over(self, results: tuple[Any, ...]) -> list[list[Tensor]]:
+    def _autograd_hand_over(self, results: tuple[Any, ...]) -> list[list[Tensor]]:
         """The tensors that the engine needs. Keeping them here would make a cycle through the graph."""
-        self._tensor_results = [isinstance(result, Tensor) for result in results]
-        self._tensors_saved = [tensor is not None for tensor in self._to_save]
-        groups = (results, self._to_save, self._dirty, self._non_differentiable)
-        self._to_save = self._dirty = self._non_differentiable = ()
+        self._autograd_tensor_results = [isinstance(result, Tensor) for result in results]
+        self._autograd_tensors_saved = [tensor is not None for tensor in self._autograd_to_save]
+        groups = (results, self._autograd_to_save, self._autograd_dirty, self._autograd_non_differentiable)
+        self._autograd_to_save = self._autograd_dirty = self._autograd_non_differentiable = ()
         return [[item for item in group if isinstance(item, Tensor)] for group in groups]
 
-    def _backward(self, grads: list[Tensor | None], saved: list[Tensor] | BaseException) -> list[Tensor | None]:
-        outer, self._saved = self._saved, saved
+    def _autograd_backward(
+        self, grads: list[Tensor | None], saved: list[Tensor] | BaseException
+    ) -> list[Tensor | None]:
+        outer, self._autograd_saved = self._autograd_saved, saved
         try:
-            results = self._function.backward(self, *_spread(grads, self._tensor_results))
+            results = self._autograd_function.backward(self, *_spread(grads, self._autograd_tensor_results))
         finally:
-            self._saved = outer
+            self._autograd_saved = outer
         results = results if isinstance(results, tuple) else (results,)
-        name, count = self._function.__name__, len(self._tensor_args)
+        name, count = self._autograd_function.__name__, len(self._autograd_tensor_args)
         if len(results) < count or any(extra is not None for extra in results[count:]):
             raise RuntimeError(
                 f"{name}.backward returned an incorrect number of gradients (expected {count}, got {len(results)})"
             )
-        for position, (result, is_tensor) in enumerate(zip(results, self._tensor_args, strict=False)):
+        for position, (result, is_tensor) in enumerate(zip(results, self._autograd_tensor_args, strict=False)):
             if result is not None and not is_tensor:
                 raise RuntimeError(
                     f"{name}.backward returned a gradient for argument {position}, which is not a Tensor"
@@ -81,7 +84,7 @@ class FunctionCtx:
                 raise TypeError(
                     f"{name}.backward returned a {type(result).__name__} for argument {position}, not a Tensor or None"
                 )
-        return [result for result, is_tensor in zip(results, self._tensor_args, strict=False) if is_tensor]
+        return [result for result, is_tensor in zip(results, self._autograd_tensor_args, strict=False) if is_tensor]
 
 
 def _spread(values: list[Any], places: list[bool], filler: Any = None) -> tuple[Any, ...]:
@@ -109,22 +112,25 @@ class Function:
         raise NotImplementedError("a custom autograd.Function must define backward to be differentiated")
 
     @classmethod
-    def apply(cls, *args: Any) -> Any:
+    def apply(cls, *args: Any, **kwargs: Any) -> Any:
         """Calls the function, and records it if an argument requires a gradient."""
+        for name, value in kwargs.items():
+            if isinstance(value, Tensor) and value.requires_grad:
+                raise TypeError(f"{cls.__name__}.apply: {name} requires grad, so it must be given by position")
         ctx = FunctionCtx(cls, args)
         returned: Any = None
         results: tuple[Any, ...] = ()
 
         def forward(needs: list[bool]) -> list[list[Tensor]]:
             nonlocal returned, results
-            ctx.needs_input_grad = _spread(needs, ctx._tensor_args, False)
+            ctx.needs_input_grad = _spread(needs, ctx._autograd_tensor_args, False)
             if cls.setup_context is Function.setup_context:
-                returned = cls.forward(ctx, *args)
+                returned = cls.forward(ctx, *args, **kwargs)
             else:
-                returned = cls.forward(*args)
+                returned = cls.forward(*args, **kwargs)
                 cls.setup_context(ctx, args, returned)
             results = returned if isinstance(returned, tuple) else (returned,)
-            return ctx._hand_over(results)
+            return ctx._autograd_hand_over(results)
 
         outputs = iter(_C.apply_function(cls.__name__, ctx, forward, [arg for arg in args if isinstance(arg, Tensor)]))
         final = tuple(next(outputs) if isinstance(result, Tensor) else result for result in results)

@@ -1,5 +1,6 @@
 """Adam and AdamW."""
 
+from collections.abc import Mapping
 from typing import Any
 
 from .. import _C, _functions, _types
@@ -18,6 +19,10 @@ def _settings(group: dict[str, Any]) -> tuple[float, float, bool, tuple[float, f
         group["eps"],
         group["decoupled_weight_decay"],
     )
+
+
+def _count(steps: float) -> _C.Tensor:
+    return _functions.full((), steps, dtype=_types.DTYPES["float32"], device="cpu")
 
 
 class Adam(Optimizer):
@@ -52,6 +57,13 @@ class Adam(Optimizer):
         _C.adam_step([], _settings(defaults))
         super().__init__(params, defaults)
 
+    def load_state_dict(self, state_dict: Mapping[str, Any]) -> None:
+        super().load_state_dict(state_dict)
+        for group in self.param_groups:
+            group["decoupled_weight_decay"] = isinstance(self, AdamW) or group.get("decoupled_weight_decay", False)
+        for state in filter(None, map(self.state.get, self._params())):
+            state["step"] = _count(float(state["step"]))
+
     def _update(self, group: dict[str, Any]) -> None:
         names = ("exp_avg", "exp_avg_sq", "max_exp_avg_sq") if group["amsgrad"] else ("exp_avg", "exp_avg_sq")
         slots = []
@@ -60,10 +72,11 @@ class Adam(Optimizer):
                 continue
             state = self.state[param]
             if not state:
-                state["step"] = _functions.zeros((), dtype=_types.DTYPES["float32"], device="cpu")
+                state["step"] = _count(0)
                 state.update({name: _functions.zeros_like(param) for name in names})
             slots.append((param, grad, state["step"], [state[name] for name in names]))
-        _C.adam_step(slots, _settings(group))
+        if slots:
+            _C.adam_step(slots, _settings(group))
 
 
 class AdamW(Adam):

@@ -21,7 +21,7 @@ class Optimizer:
         if isinstance(params, Tensor):
             raise TypeError("an optimizer takes an iterable of tensors or of dicts, not one Tensor")
         self.defaults = defaults
-        self.state: defaultdict[Tensor, Any] = defaultdict(dict)
+        self.state: defaultdict[Any, Any] = defaultdict(dict)
         self.param_groups: list[dict[str, Any]] = []
         groups: list[Any] = list(params)
         if not groups:
@@ -41,9 +41,7 @@ class Optimizer:
             if not isinstance(param, Tensor):
                 raise TypeError(f"optimizer can only optimize Tensors, but one of the params is {type(param).__name__}")
             if not param.is_leaf:
-                raise ValueError(
-                    f"can't optimize a non-leaf Tensor of shape {list(param.shape)}, from {param.grad_fn}"
-                )
+                raise ValueError(f"can't optimize a non-leaf Tensor of shape {list(param.shape)}, from {param.grad_fn}")
         if not set(params).isdisjoint(self._params()):
             raise ValueError("some parameters appear in more than one parameter group")
         param_group.update({**self.defaults, **param_group, "params": params})
@@ -73,11 +71,11 @@ class Optimizer:
 
     def state_dict(self) -> dict[str, Any]:
         """The state and the settings, with each parameter given by its position. The tensors are not copies."""
-        positions: dict[Tensor, int] = {}
+        positions: dict[Any, int] = {}
         for position, param in enumerate(self._params()):
             positions.setdefault(param, position)
         return {
-            "state": {positions[param]: dict(state) for param, state in self.state.items()},
+            "state": {positions.get(key, key): copy.copy(state) for key, state in self.state.items()},
             "param_groups": [
                 {**group, "params": [positions[param] for param in group["params"]]} for group in self.param_groups
             ],
@@ -98,10 +96,12 @@ class Optimizer:
                 return value.detach().to(param.device, param.dtype if value.is_floating_point() else None, copy=True)
             return copy.deepcopy(value)
 
-        state = {
-            params[position]: {name: fitted(params[position], name, value) for name, value in entries.items()}
-            for position, entries in state_dict["state"].items()
-        }
+        state = {}
+        for key, entries in state_dict["state"].items():
+            if key in params:
+                state[params[key]] = {name: fitted(params[key], name, value) for name, value in entries.items()}
+            else:
+                state[key] = copy.deepcopy(entries)
         self.state = defaultdict(dict, state)
         for group, settings in zip(self.param_groups, saved, strict=True):
             group.update(settings, params=group["params"])

@@ -58,7 +58,8 @@ class SGD(Optimizer):
             buffer = self.state[param].get("momentum_buffer") if group["momentum"] else None
             is_new = buffer is None and group["momentum"] != 0
             slots.append((param, grad, _functions.empty_like(param) if is_new else buffer, is_new))
-        _C.sgd_step(slots, _settings(group))
+        if slots:
+            _C.sgd_step(slots, _settings(group))
         for param, _, buffer, is_new in slots:
             if is_new:
                 self.state[param]["momentum_buffer"] = buffer

@@ -63,6 +63,7 @@ fn heap() -> MutexGuard<'static, Heap> {
 }
 
 /// The index and size of the class that holds `bytes`: multiples of 64 up to 512, then four classes per doubling.
+#[inline]
 const fn size_class(bytes: usize) -> (usize, usize) {
     let last = bytes.saturating_sub(1);
     let shift = if last < 512 { 6 } else { last.ilog2() as usize - 2 };

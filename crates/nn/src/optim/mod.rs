@@ -19,7 +19,7 @@ pub trait Optimizer {
     /// Updates each parameter that has a gradient, all in one pass over memory.
     ///
     /// # Panics
-    /// If a setting is out of range, or a parameter changed its shape or dtype since the first step.
+    /// If a setting is out of range at the first step, or a parameter changed its shape or dtype since then.
     #[track_caller]
     fn step(&mut self) {
         or_panic(self.try_step());
@@ -70,6 +70,9 @@ impl Core {
     }
 
     fn step(&mut self) -> Result<()> {
+        if self.states.iter().all(|(steps, _)| *steps == 0) {
+            update::check(&self.update)?;
+        }
         let (tensors, mut slots, mut stepped) = (self.state_names().len(), Vec::new(), Vec::new());
         for (value, (steps, state)) in self.parameters.iter().zip(&mut self.states) {
             let Some(grad) = value.grad() else { continue };

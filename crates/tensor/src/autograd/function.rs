@@ -86,6 +86,8 @@ impl Recorder {
                 rule.name()
             );
             check_writable(dirty, is_recorded)?;
+            // The write may have been made where no operator saw it.
+            dirty.snapshot().version().fetch_add(1, std::sync::atomic::Ordering::Relaxed);
         }
 
         let data: Vec<_> = outputs.iter().map(Tensor::snapshot).collect();
@@ -97,7 +99,8 @@ impl Recorder {
                     (None, Some(index)) if is_differentiable(tensor) => Origin::Output(index),
                     _ => Origin::Other(tensor.snapshot_and_edge()?.1),
                 };
-                Saved::new(&tensor.snapshot(), origin)
+                let is_constant = !tensor.requires_grad() && position(&outputs, tensor).is_none();
+                Saved::new(&tensor.snapshot(), origin).map(|saved| saved.or_itself(is_constant.then_some(tensor)))
             });
             node = Some(Node::new(rule, self.edges.clone(), &data, saved.collect::<Result<_>>()?));
         }
@@ -115,6 +118,10 @@ impl Recorder {
                 (None, _) if !output.requires_grad() => output.clone(),
                 (None, _) => Tensor::of(data),
                 (edge, Some(other)) => make_view(other, data, edge, false),
+                (Some(edge), None) if !output.requires_grad() => {
+                    output.become_output(edge);
+                    output.clone()
+                }
                 (edge, None) => Tensor::new(data, History::from(edge)),
             };
             results.push(result);

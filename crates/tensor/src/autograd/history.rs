@@ -19,6 +19,8 @@ pub(crate) struct History {
     /// How often `source` was replaced in a way that views must follow.
     rewrites: u64,
     view: Option<View>,
+    /// The node that accumulates this leaf's gradient, while some graph holds it. All uses of the leaf must meet in one.
+    accumulator: Weak<Node>,
 }
 
 #[derive(Default)]
@@ -26,8 +28,7 @@ enum Source {
     /// No gradient is required.
     #[default]
     Constant,
-    /// A leaf, with its accumulating node while some graph holds that.
-    Leaf(Weak<Node>),
+    Leaf,
     Computed(Edge),
 }
 
@@ -46,15 +47,15 @@ pub(crate) struct View {
 impl From<Option<Edge>> for History {
     #[inline]
     fn from(edge: Option<Edge>) -> Self {
-        Self { source: edge.map_or(Source::Constant, Source::Computed), rewrites: 0, view: None }
+        Self { source: edge.map_or(Source::Constant, Source::Computed), ..Self::default() }
     }
 }
 
 impl History {
-    /// Forgets what was tied to the tensor's data, and returns what must be dropped once the tensor is unlocked.
-    pub fn forget_data(&mut self) -> Option<View> {
-        if let Source::Leaf(node) = &mut self.source {
-            *node = Weak::new();
+    /// Forgets what was tied to the data `old`, and returns what must be dropped once the tensor is unlocked.
+    pub fn forget_data(&mut self, old: &Data, new: &Data) -> Option<View> {
+        if (old.shape(), old.dtype, old.device()) != (new.shape(), new.dtype, new.device()) {
+            self.accumulator = Weak::new();
         }
         self.view.take()
     }
@@ -100,7 +101,7 @@ pub(crate) fn check_writable(target: &Tensor, recorded: bool) -> Result<()> {
     if !is_grad_enabled() {
         return Ok(());
     }
-    let is_leaf = |tensor: &Tensor| matches!(tensor.state().history.source, Source::Leaf(_));
+    let is_leaf = |tensor: &Tensor| matches!(tensor.state().history.source, Source::Leaf);
     ensure!(
         !is_leaf(target),
         Runtime,
@@ -167,6 +168,17 @@ impl Tensor {
         rewrites
     }
 
+    /// Gives this tensor a history that is its own, not its base's.
+    fn become_root(&self, source: Source) {
+        let _view = self.state().history.view.take();
+        self.set_source(source, None);
+    }
+
+    /// Makes this tensor, which has no history, the output that `edge` names.
+    pub(super) fn become_output(&self, edge: Edge) {
+        self.become_root(Source::Computed(edge));
+    }
+
     /// If this is a view whose base has a new history, takes a new edge from that.
     fn follow_base(&self) -> Result<()> {
         let Some((view, rewrites)) = self.live_view().filter(|(view, rewrites)| view.rewrites != *rewrites) else {
@@ -200,10 +212,11 @@ impl Tensor {
             state = self.state();
         }
         let data = Arc::clone(&state.data);
-        let edge = match &mut state.history.source {
+        let edge = match &state.history.source {
             Source::Constant => None,
             Source::Computed(edge) => Some(edge.clone()),
-            Source::Leaf(known) => {
+            Source::Leaf => {
+                let known = &mut state.history.accumulator;
                 let node = known.upgrade().unwrap_or_else(|| {
                     let outputs = std::slice::from_ref(&data);
                     let node = Node::new(Box::new(Accumulate(self.clone())), SmallVec::new(), outputs, SmallVec::new());
@@ -272,9 +285,7 @@ impl Tensor {
             "requires_grad can only be changed on a leaf; use detach() for a tensor without history"
         );
         if requires_grad {
-            // From here on its history is its own, not its base's.
-            let _view = self.state().history.view.take();
-            self.set_source(Source::Leaf(Weak::new()), None);
+            self.become_root(Source::Leaf);
         } else {
             self.state().history.source = Source::Constant;
         }

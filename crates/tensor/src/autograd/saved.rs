@@ -56,23 +56,17 @@ pub(crate) struct Saved {
 
 #[derive(Clone)]
 enum Content {
-    Kept {
-        data: Arc<Data>,
-        version: u64,
-    },
+    /// With the tensor itself, if its identity matters and holding it makes no cycle.
+    Kept { data: Arc<Data>, itself: Option<Tensor>, version: u64 },
     /// With a watch on the elements, which a hook may have kept, that does not keep them alive.
-    Packed {
-        unpack: Unpack,
-        watched: std::sync::Weak<Data>,
-        version: u64,
-    },
+    Packed { unpack: Unpack, watched: std::sync::Weak<Data>, version: u64 },
 }
 
 impl Saved {
     pub fn new(data: &Arc<Data>, origin: Origin) -> Result<Self> {
         let version = data.version().load(Relaxed);
         let content = match HOOKS.with_borrow(|hooks| hooks.last().cloned()) {
-            None => Content::Kept { data: Arc::clone(data), version },
+            None => Content::Kept { data: Arc::clone(data), itself: None, version },
             Some(pack) => {
                 let unpack = no_grad(|| pack(Tensor::of(Arc::clone(data))))?;
                 Content::Packed { unpack, watched: Arc::downgrade(data), version }
@@ -81,9 +75,17 @@ impl Saved {
         Ok(Self { origin, content })
     }
 
+    /// Has `unpack` give back `tensor` itself, as long as that has the same data and no history.
+    pub fn or_itself(mut self, tensor: Option<&Tensor>) -> Self {
+        if let Content::Kept { itself, .. } = &mut self.content {
+            *itself = tensor.cloned();
+        }
+        self
+    }
+
     pub fn unpack(&self, node: &Arc<Node>) -> Result<Tensor> {
         let (data, version) = match &self.content {
-            Content::Kept { data, version } => (Arc::clone(data), Some(*version)),
+            Content::Kept { data, version, .. } => (Arc::clone(data), Some(*version)),
             Content::Packed { unpack, watched, version } => {
                 let data = no_grad(|| unpack())?.snapshot();
                 let is_original = std::ptr::eq(watched.as_ptr(), Arc::as_ptr(&data));
@@ -106,9 +108,13 @@ impl Saved {
             Origin::Output(index) => (*index < node.outputs.len()).then(|| Arc::clone(node).edge(*index)),
             Origin::Other(edge) => edge.clone(),
         };
-        Ok(match edge.as_ref().and_then(|edge| edge.node.leaf()) {
-            Some(leaf) if Arc::ptr_eq(&leaf.snapshot(), &data) && leaf.requires_grad() => leaf.clone(),
-            _ => Tensor::new(data, History::from(edge)),
-        })
+        let original = match (&edge, &self.content) {
+            (Some(edge), _) => edge.node.leaf(),
+            (None, Content::Kept { itself, .. }) => itself.as_ref(),
+            (None, Content::Packed { .. }) => None,
+        };
+        let is_unchanged =
+            |tensor: &&Tensor| Arc::ptr_eq(&tensor.snapshot(), &data) && tensor.requires_grad() == edge.is_some();
+        Ok(original.filter(is_unchanged).cloned().unwrap_or_else(|| Tensor::new(data, History::from(edge))))
     }
 }

@@ -74,11 +74,22 @@ pub(crate) enum Compute {
 }
 
 impl Compute {
-    #[inline]
+    #[inline(always)]
     pub fn dtype(self, operands: &[Operand<'_>]) -> Result<DType> {
         if let Self::Exactly(dtype) = self {
             return Ok(dtype);
         }
+        if let [Operand::Tensor(first), others @ ..] = operands {
+            let dtype = first.dtype();
+            let agrees = |other: &Operand<'_>| !matches!(other, Operand::Tensor(other) if other.dtype() != dtype);
+            if dtype.is_floating_point() && others.iter().all(agrees) {
+                return Ok(dtype);
+            }
+        }
+        self.promoted(operands)
+    }
+
+    fn promoted(self, operands: &[Operand<'_>]) -> Result<DType> {
         let mut promotion = Promotion::default();
         for operand in operands {
             match operand {

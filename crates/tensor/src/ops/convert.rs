@@ -211,11 +211,14 @@ fn assign_(input: &Tensor, result: &Tensor) -> Result<()> {
         from.dtype,
         to.dtype
     );
-    if from.shape() == to.shape() {
-        copy_(input, result)
-    } else {
-        input.set_data(&convert(result, Some(to.device()), Some(to.dtype), true, None)?)
+    if from.shape() != to.shape() {
+        // As in PyTorch, the storage is kept if it has room from the first element on.
+        let resized = to.view(Layout { offset: to.layout.offset, ..Layout::contiguous(from.shape().clone()) });
+        input.set_data(&Tensor::of(
+            resized.or_else(|_| Data::allocate(from.layout.preserved(), to.dtype, to.device()))?,
+        ))?;
     }
+    copy_(input, result)
 }
 
 /// The same elements with no history. Autograd still notices writes through it.

@@ -20,7 +20,11 @@ pub struct Slot {
     pub step: f64,
 }
 
-fn check(update: &Update) -> Result<()> {
+/// Checks that the settings are in range. A step does not, since a schedule may round a learning rate below zero.
+///
+/// # Errors
+/// If one is not.
+pub fn check(update: &Update) -> Result<()> {
     let not_negative = |name: &str, value: f64| {
         ensure!(value >= 0.0, Value, "invalid {name}: {value}; it must not be negative");
         Ok(())
@@ -53,7 +57,6 @@ fn check(update: &Update) -> Result<()> {
 /// # Errors
 /// If a slot's tensors differ in shape, dtype or device, or its state is not the rule's. Nothing has changed then.
 pub fn step(update: &Update, slots: &[Slot]) -> Result<()> {
-    check(update)?;
     let states = match update.rule {
         Rule::Sgd { .. } => 0..=1,
         Rule::Adam { .. } => 2..=3,

@@ -243,14 +243,18 @@ class Module:
         """Converts the floating-point parameters and buffers to ``float64``."""
         return self.to(_types.DTYPES["float64"])
 
+    def _own_state(self) -> Iterator[tuple[str, Tensor]]:
+        for name, tensor in (*self._parameters.items(), *self._buffers.items()):
+            if tensor is not None and name not in self._non_persistent_buffers_set:
+                yield name, tensor
+
     def state_dict(
         self, *, destination: dict[str, Any] | None = None, prefix: str = "", keep_vars: bool = False
     ) -> dict[str, Any]:
         """The parameters and persistent buffers under each of their names. They share the module's memory."""
         destination = OrderedDict() if destination is None else destination
-        for name, tensor in (*self._parameters.items(), *self._buffers.items()):
-            if tensor is not None and name not in self._non_persistent_buffers_set:
-                destination[prefix + name] = tensor if keep_vars else tensor.detach()
+        for name, tensor in self._own_state():
+            destination[prefix + name] = tensor if keep_vars else tensor.detach()
         for name, child in self._modules.items():
             if child is not None:
                 child.state_dict(destination=destination, prefix=f"{prefix}{name}.", keep_vars=keep_vars)
@@ -260,7 +264,8 @@ class Module:
         """Copies ``state_dict`` into the parameters and buffers. If it is refused, none has changed."""
         if not isinstance(state_dict, Mapping):
             raise TypeError(f"load_state_dict: expected a mapping, not {type(state_dict).__name__}")
-        targets = self.state_dict(keep_vars=True)
+        modules = self.named_modules(remove_duplicate=False)
+        targets = {_join(path, name): tensor for path, module in modules for name, tensor in module._own_state()}
         keys = _IncompatibleKeys(
             [key for key in targets if key not in state_dict], [key for key in state_dict if key not in targets]
         )

@@ -1,5 +1,6 @@
 """Pooling."""
 
+from collections.abc import Sequence
 from typing import Any
 
 from ..._C import Tensor
@@ -74,12 +75,15 @@ class AvgPool2d(_Windowed):
 class AdaptiveAvgPool2d(Module):
     """The means of windows that cover the plane evenly, so that the result has ``output_size``."""
 
-    def __init__(self, output_size: Sizes) -> None:
+    def __init__(self, output_size: int | Sequence[int | None]) -> None:
         super().__init__()
         self.output_size = output_size
 
     def forward(self, input: Tensor) -> Tensor:
-        return F.adaptive_avg_pool2d(input, self.output_size)
+        if not isinstance(self.output_size, Sequence):
+            return F.adaptive_avg_pool2d(input, self.output_size)
+        sizes = [input.size(dim - 2) if size is None else size for dim, size in enumerate(self.output_size)]
+        return F.adaptive_avg_pool2d(input, sizes)
 
     def extra_repr(self) -> str:
         return settings(self, "output_size")

@@ -91,9 +91,9 @@ __all__ = [
     "less_equal",
     "linspace",
     "log",
-    "log10",
     "log1p",
     "log2",
+    "log10",
     "log_softmax",
     "logical_and",
     "logical_not",
@@ -292,18 +292,21 @@ def chunk(input: Tensor, chunks: _int, dim: _int = 0) -> tuple[Tensor, ...]:
 def clamp(
     input: Tensor, min: Tensor | _float | None = None, max: Tensor | _float | None = None, *, out: Tensor | None = None
 ) -> Tensor:
-    """Each element, limited to the range from `min` to `max`. One of them may be left out."""
+    """Each element, limited to the range from `min` to `max`. One of them may be left out. Ties are as in
+    `clamp_min`."""
 
 def clamp_max(input: Tensor, max: Tensor | _float, *, out: Tensor | None = None) -> Tensor:
-    """Each element, lowered to `max` if it is above."""
+    """Each element, lowered to `max` if it is above. Ties are as in `clamp_min`."""
 
 def clamp_min(input: Tensor, min: Tensor | _float, *, out: Tensor | None = None) -> Tensor:
-    """Each element, raised to `min` if it is below."""
+    """Each element, raised to `min` if it is below. An element that equals a tensor's bound shares its
+    gradient with it; one that equals a number gets none."""
 
 def clip(
     input: Tensor, min: Tensor | _float | None = None, max: Tensor | _float | None = None, *, out: Tensor | None = None
 ) -> Tensor:
-    """Each element, limited to the range from `min` to `max`. One of them may be left out."""
+    """Each element, limited to the range from `min` to `max`. One of them may be left out. Ties are as in
+    `clamp_min`."""
 
 def clone(input: Tensor, *, memory_format: _memory_format | None = None, out: Tensor | None = None) -> Tensor:
     """A copy of the elements, through which gradients pass."""
@@ -734,6 +737,7 @@ def nelement(input: Tensor) -> _int:
 def nonzero(input: Tensor, *, out: Tensor | None = None) -> Tensor:
     """A row of indices for each element that is other than zero."""
 
+@overload
 def norm(
     input: Tensor,
     p: _float | None = None,
@@ -744,6 +748,18 @@ def norm(
     out: Tensor | None = None,
 ) -> Tensor:
     """The `p`-norm of the elements as one vector; without `p`, the Euclidean one."""
+
+@overload
+def norm(
+    input: Tensor,
+    p: str,
+    dim: _int | _Sequence[_int] | None = None,
+    keepdim: _bool = False,
+    *,
+    dtype: _dtype | None = None,
+    out: Tensor | None = None,
+) -> Tensor:
+    """The Euclidean norm, under its name for matrices."""
 
 def not_equal(input: Tensor, other: Tensor | _float, *, out: Tensor | None = None) -> Tensor:
     """Whether `input` differs from `other`."""
@@ -933,8 +949,13 @@ def rsqrt(input: Tensor, *, out: Tensor | None = None) -> Tensor:
 def rsub(input: Tensor | _float, other: Tensor | _float, *, alpha: _float = 1, out: Tensor | None = None) -> Tensor:
     """`other - alpha * input`."""
 
+@overload
 def scatter(input: Tensor, dim: _int, index: Tensor, src: Tensor | _float, *, out: Tensor | None = None) -> Tensor:
     """As `scatter_`, on a copy."""
+
+@overload
+def scatter(input: Tensor, dim: _int, index: Tensor, value: _float, *, out: Tensor | None = None) -> Tensor:
+    """As `scatter`, with one number."""
 
 def scatter_add(input: Tensor, dim: _int, index: Tensor, src: Tensor, *, out: Tensor | None = None) -> Tensor:
     """As `scatter_add_`, on a copy."""
@@ -981,6 +1002,7 @@ def squeeze(input: Tensor, dim: _int | _Sequence[_int] | None = None, *, out: Te
 def stack(tensors: _Sequence[Tensor], dim: _int = 0, *, out: Tensor | None = None) -> Tensor:
     """The tensors, which have one shape, joined along a new dimension `dim`."""
 
+@overload
 def std(
     input: Tensor,
     dim: _int | _Sequence[_int] | None = None,
@@ -991,6 +1013,10 @@ def std(
     out: Tensor | None = None,
 ) -> Tensor:
     """The standard deviation: the square root of `var`."""
+
+@overload
+def std(input: Tensor, unbiased: _bool, *, out: Tensor | None = None) -> Tensor:
+    """The standard deviation of all elements."""
 
 def sub(input: Tensor | _float, other: Tensor | _float, *, alpha: _float = 1, out: Tensor | None = None) -> Tensor:
     """`input - alpha * other`."""
@@ -1049,6 +1075,7 @@ def unflatten(input: Tensor, dim: _int, sizes: _int | _Sequence[_int], *, out: T
 def unsqueeze(input: Tensor, dim: _int, *, out: Tensor | None = None) -> Tensor:
     """A view with a new dimension of size 1 at `dim`."""
 
+@overload
 def var(
     input: Tensor,
     dim: _int | _Sequence[_int] | None = None,
@@ -1060,6 +1087,10 @@ def var(
 ) -> Tensor:
     """The variance: the sum of squared deviations over their count less `correction`, which is 1 unless
     `unbiased` is false."""
+
+@overload
+def var(input: Tensor, unbiased: _bool, *, out: Tensor | None = None) -> Tensor:
+    """The variance of all elements."""
 
 def where(condition: Tensor, input: Tensor | _float, other: Tensor | _float, *, out: Tensor | None = None) -> Tensor:
     """`input` where `condition` holds, and `other` elsewhere."""

@@ -119,21 +119,27 @@ class TensorMethods:
     def chunk(self, chunks: _int, dim: _int = 0) -> tuple[Tensor, ...]:
         """At most `chunks` views of equal length along `dim`; the last may be shorter."""
     def clamp(self, min: Tensor | _float | None = None, max: Tensor | _float | None = None) -> Tensor:
-        """Each element, limited to the range from `min` to `max`. One of them may be left out."""
+        """Each element, limited to the range from `min` to `max`. One of them may be left out. Ties are as in
+        `clamp_min`."""
     def clamp_(self, min: Tensor | _float | None = None, max: Tensor | _float | None = None) -> Self:
-        """Each element, limited to the range from `min` to `max`. One of them may be left out."""
+        """Each element, limited to the range from `min` to `max`. One of them may be left out. Ties are as in
+        `clamp_min`."""
     def clamp_max(self, max: Tensor | _float) -> Tensor:
-        """Each element, lowered to `max` if it is above."""
+        """Each element, lowered to `max` if it is above. Ties are as in `clamp_min`."""
     def clamp_max_(self, max: Tensor | _float) -> Self:
-        """Each element, lowered to `max` if it is above."""
+        """Each element, lowered to `max` if it is above. Ties are as in `clamp_min`."""
     def clamp_min(self, min: Tensor | _float) -> Tensor:
-        """Each element, raised to `min` if it is below."""
+        """Each element, raised to `min` if it is below. An element that equals a tensor's bound shares its
+        gradient with it; one that equals a number gets none."""
     def clamp_min_(self, min: Tensor | _float) -> Self:
-        """Each element, raised to `min` if it is below."""
+        """Each element, raised to `min` if it is below. An element that equals a tensor's bound shares its
+        gradient with it; one that equals a number gets none."""
     def clip(self, min: Tensor | _float | None = None, max: Tensor | _float | None = None) -> Tensor:
-        """Each element, limited to the range from `min` to `max`. One of them may be left out."""
+        """Each element, limited to the range from `min` to `max`. One of them may be left out. Ties are as in
+        `clamp_min`."""
     def clip_(self, min: Tensor | _float | None = None, max: Tensor | _float | None = None) -> Self:
-        """Each element, limited to the range from `min` to `max`. One of them may be left out."""
+        """Each element, limited to the range from `min` to `max`. One of them may be left out. Ties are as in
+        `clamp_min`."""
     def clone(self, *, memory_format: _memory_format | None = None) -> Tensor:
         """A copy of the elements, through which gradients pass."""
     def contiguous(self, memory_format: _memory_format | None = None) -> Tensor:
@@ -463,6 +469,7 @@ class TensorMethods:
         """A tensor with the dtype and device of `input`, of zeros."""
     def nonzero(self) -> Tensor:
         """A row of indices for each element that is other than zero."""
+    @overload
     def norm(
         self,
         p: _float | None = None,
@@ -472,6 +479,11 @@ class TensorMethods:
         dtype: _dtype | None = None,
     ) -> Tensor:
         """The `p`-norm of the elements as one vector; without `p`, the Euclidean one."""
+    @overload
+    def norm(
+        self, p: str, dim: _int | _Sequence[_int] | None = None, keepdim: _bool = False, *, dtype: _dtype | None = None
+    ) -> Tensor:
+        """The Euclidean norm, under its name for matrices."""
     def normal_(self, mean: _float = 0.0, std: _float = 1.0, *, generator: _Generator | None = None) -> Self:
         """Fills `input` with numbers drawn from a normal distribution."""
     def not_equal(self, other: Tensor | _float) -> Tensor:
@@ -530,11 +542,19 @@ class TensorMethods:
         """The reciprocal of the square root."""
     def rsqrt_(self) -> Self:
         """The reciprocal of the square root."""
+    @overload
     def scatter(self, dim: _int, index: Tensor, src: Tensor | _float) -> Tensor:
         """As `scatter_`, on a copy."""
+    @overload
+    def scatter(self, dim: _int, index: Tensor, value: _float) -> Tensor:
+        """As `scatter`, with one number."""
+    @overload
     def scatter_(self, dim: _int, index: Tensor, src: Tensor | _float) -> Self:
         """Writes `src` to the elements that `gather` would read. Of several values for one element, the last
         stays."""
+    @overload
+    def scatter_(self, dim: _int, index: Tensor, value: _float) -> Self:
+        """As `scatter_`, with one number."""
     def scatter_add(self, dim: _int, index: Tensor, src: Tensor) -> Tensor:
         """As `scatter_add_`, on a copy."""
     def scatter_add_(self, dim: _int, index: Tensor, src: Tensor) -> Self:
@@ -586,6 +606,7 @@ class TensorMethods:
     @overload
     def squeeze(self, *dim: _int) -> Tensor:
         """A view without the dimensions of size 1, or without those of `dim` that have size 1."""
+    @overload
     def std(
         self,
         dim: _int | _Sequence[_int] | None = None,
@@ -595,6 +616,9 @@ class TensorMethods:
         correction: _float | None = None,
     ) -> Tensor:
         """The standard deviation: the square root of `var`."""
+    @overload
+    def std(self, unbiased: _bool) -> Tensor:
+        """The standard deviation of all elements."""
     def storage_offset(self) -> _int:
         """The position in the storage, in elements, of the first element."""
     @overload
@@ -702,6 +726,7 @@ class TensorMethods:
         """Fills `input` with numbers drawn uniformly from `from` up to but excluding `to`."""
     def unsqueeze(self, dim: _int) -> Tensor:
         """A view with a new dimension of size 1 at `dim`."""
+    @overload
     def var(
         self,
         dim: _int | _Sequence[_int] | None = None,
@@ -712,6 +737,9 @@ class TensorMethods:
     ) -> Tensor:
         """The variance: the sum of squared deviations over their count less `correction`, which is 1 unless
         `unbiased` is false."""
+    @overload
+    def var(self, unbiased: _bool) -> Tensor:
+        """The variance of all elements."""
     @overload
     def view(self, size: _int | _Sequence[_int]) -> Tensor:
         """A view with the given shape, of which one size may be -1. The strides must allow it."""

@@ -228,7 +228,7 @@ def install() -> None:
     methods = [backward, tolist, numpy, untyped_storage, set_, new_tensor, as_subclass]
     methods += [__array__, __len__, __iter__, __reversed__, __contains__, __bool__, __float__, __int__, __index__]
     methods += [__pos__, __repr__, __format__, __deepcopy__, __copy__, __reduce_ex__]
-    members: dict[str, object] = {method.__name__: method for method in methods}  # type: ignore[attr-defined]
+    members: dict[str, object] = {method.__name__: method for method in methods}
     members.update(
         requires_grad=property(
             _C.requires_grad, _C.set_requires_grad, doc="Whether a backward pass computes its gradient."

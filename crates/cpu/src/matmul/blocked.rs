@@ -20,7 +20,7 @@ const WIDE_BLOCK: usize = 2 << 20;
 /// The bytes that a first-level cache surely holds.
 const NEAR: usize = 32 << 10;
 /// The most terms in one dot product. Longer sums add up such parts, which keeps their error small.
-const LONGEST_DOT: usize = 4096;
+pub(super) const LONGEST_DOT: usize = 4096;
 /// The rows that go to the micro-kernel at once.
 const ROWS: usize = 16 * HEIGHT;
 

@@ -88,7 +88,31 @@ unsafe fn copy_by_rows<S: Isa, T: Float>(isa: S, to: Matrix<T>, from: Matrix<T>,
                     (0..columns).for_each(|column| to.add(column).write(value));
                 }
             }
-            (1, _) if from.row == 1 && rows >= side && columns >= side => transpose(isa, to, from, rows, columns),
+            #[cfg(target_arch = "x86_64")]
+            (1, _) if const { S::FMA && size_of::<T>() == 4 } && from.row == 1 && rows >= 8 && columns >= 8 => {
+                transpose(
+                    to,
+                    from,
+                    [rows, columns],
+                    8,
+                    #[inline(always)]
+                    |target, source| {
+                        transpose_eight(target.cast(), to.row, source.cast(), from.column);
+                    },
+                );
+            }
+            (1, _) if from.row == 1 && rows >= side && columns >= side => {
+                transpose(
+                    to,
+                    from,
+                    [rows, columns],
+                    side,
+                    #[inline(always)]
+                    |target, source| {
+                        transpose_square(isa, target, to.row, source, from.column);
+                    },
+                );
+            }
             (1, _) if columns >= side => {
                 for row in 0..rows {
                     for index in 0..columns.div_ceil(side) {
@@ -128,13 +152,18 @@ unsafe fn copy_runs<S: Isa, T: Float, V: SimdBase<S, Element = T>>(
     }
 }
 
-/// Copies columns without gaps to rows without gaps, by squares of 128-bit vectors, whose shuffles are cheap on every
-/// processor. The last squares overlap the ones before.
+/// Copies columns without gaps to rows without gaps, by calling `square` with the corners of squares of `side` within
+/// them. The last squares overlap the ones before.
 #[inline(always)]
-unsafe fn transpose<S: Isa, T: Float>(isa: S, to: Matrix<T>, from: Matrix<T>, rows: usize, columns: usize) {
+fn transpose<T: Float>(
+    to: Matrix<T>,
+    from: Matrix<T>,
+    [rows, columns]: [usize; 2],
+    side: usize,
+    square: impl Fn(*mut T, *const T),
+) {
     /// The longest run. The lines that it touches on the other side must stay cached until the next run.
     const RUN: usize = 128;
-    let side = Block::<S, T>::LEN;
     // Lines that are far apart evict each other, so runs go along the lines of the side where they are farther.
     let (across, along, to_steps, from_steps) = if to.row.abs() > from.column.abs() {
         (rows, columns, [to.row, 1], [1, from.column])
@@ -151,22 +180,43 @@ unsafe fn transpose<S: Isa, T: Float>(isa: S, to: Matrix<T>, from: Matrix<T>, ro
             let (mut target, mut source) = (targets.at(line, start), sources.at(line, start));
             let far = if target.column == 1 { target } else { source };
             prefetch_runs(far.at(2 * side, 0).first, far.row, side, len);
-            // SAFETY: each square ends at or before the last row and column.
-            unsafe {
-                for _ in 0..len / side {
-                    transpose_square(isa, target.first, to.row, source.first, from.column);
-                    (target, source) = (target.at(0, side), source.at(0, side));
-                }
-                if !len.is_multiple_of(side) {
-                    let (target, source) = (targets.at(line, along - side), sources.at(line, along - side));
-                    transpose_square(isa, target.first, to.row, source.first, from.column);
-                }
+            for _ in 0..len / side {
+                square(target.first, source.first);
+                (target, source) = (target.at(0, side), source.at(0, side));
+            }
+            if !len.is_multiple_of(side) {
+                square(targets.at(line, along - side).first, sources.at(line, along - side).first);
             }
         }
         start += len;
     }
 }
 
+/// A square of eight, as two squares of four in the halves of each vector: half the shuffles and stores of four apart.
+///
+/// # Safety
+/// The square must be valid on both sides, and the processor have AVX, as each x86 one with `Isa::FMA` does.
+#[cfg(target_arch = "x86_64")]
+#[inline(always)]
+unsafe fn transpose_eight(to: *mut f32, to_step: isize, from: *const f32, from_step: isize) {
+    use std::arch::x86_64::{_mm256_loadu2_m128, _mm256_storeu_ps, _mm256_unpackhi_ps, _mm256_unpacklo_ps};
+    for half in [0, 4] {
+        // SAFETY: these are the elements `half..half + 4` of each source line, and as many whole target lines.
+        unsafe {
+            let line = |index: isize| from.offset(index * from_step + half);
+            let (first, second) = (_mm256_loadu2_m128(line(4), line(0)), _mm256_loadu2_m128(line(5), line(1)));
+            let (third, fourth) = (_mm256_loadu2_m128(line(6), line(2)), _mm256_loadu2_m128(line(7), line(3)));
+            let even = (_mm256_unpacklo_ps(first, third), _mm256_unpackhi_ps(first, third));
+            let odd = (_mm256_unpacklo_ps(second, fourth), _mm256_unpackhi_ps(second, fourth));
+            _mm256_storeu_ps(to.offset(half * to_step), _mm256_unpacklo_ps(even.0, odd.0));
+            _mm256_storeu_ps(to.offset((half + 1) * to_step), _mm256_unpackhi_ps(even.0, odd.0));
+            _mm256_storeu_ps(to.offset((half + 2) * to_step), _mm256_unpacklo_ps(even.1, odd.1));
+            _mm256_storeu_ps(to.offset((half + 3) * to_step), _mm256_unpackhi_ps(even.1, odd.1));
+        }
+    }
+}
+
+/// A square of 128-bit vectors, whose shuffles are cheap on every processor.
 #[inline(always)]
 unsafe fn transpose_square<S: Isa, T: Float>(isa: S, to: *mut T, to_step: isize, from: *const T, from_step: isize) {
     // SAFETY: the caller vouches for a square with the side of a vector.

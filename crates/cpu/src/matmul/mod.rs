@@ -1,12 +1,14 @@
 //! Matrix products, and the parts of them that convolution and attention are built from.
 
 mod blocked;
+mod direct;
 pub(crate) mod matrix;
 mod problem;
 mod split;
 pub(crate) mod thin;
 pub(crate) mod tile;
 
+use rushlight_base::shape::same;
 use rushlight_base::{DType, Result, Scalar};
 
 use crate::number::with_type;
@@ -21,8 +23,10 @@ use problem::Problem;
 pub fn matmul(out: &Strided<'_>, a: &Strided<'_>, b: &Strided<'_>, bias: Option<&Strided<'_>>) -> Result<()> {
     let (batch, &[m, n]) = out.shape().split_last_chunk().expect("the output is a batch of matrices");
     let k = a.shape()[batch.len() + 1];
-    assert_eq!(a.shape().split_last_chunk(), Some((batch, &[m, k])));
-    assert_eq!(b.shape().split_last_chunk(), Some((batch, &[k, n])));
+    let is = |array: &Strided<'_>, matrix| {
+        array.shape().split_last_chunk().is_some_and(|(outer, inner)| same(outer, batch) && *inner == matrix)
+    };
+    assert!(is(a, [m, k]) && is(b, [k, n]));
     assert!(bias.is_none_or(|bias| bias.shape() == [n]));
     if out.numel() == 0 {
         return Ok(());

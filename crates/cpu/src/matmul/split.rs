@@ -21,6 +21,10 @@ const PARTIAL_SUMS: usize = 1 << 18;
 /// # Safety
 /// Each problem of the batch must be valid for its sizes, none of which is zero, and its output be ours alone.
 pub(super) unsafe fn multiply<T: Float>(problem: &Problem<T>, batch: &Batch<'_>) -> Result<()> {
+    // SAFETY: the caller's promise.
+    if batch.count() == 1 && unsafe { super::direct::multiply(problem) } {
+        return Ok(());
+    }
     let (method, transposes) = Method::choose(problem);
     let oriented = |problem: Problem<T>| if transposes { problem.transposed() } else { problem };
     let whole = oriented(*problem);

@@ -92,16 +92,21 @@ pub(super) fn dot<T: Float>(a: &[T], b: &[T]) -> T {
     #[inline(always)]
     fn run<S: Isa, T: Float>(isa: S, a: &[T], b: &[T]) -> T {
         let lanes = T::Vector::<S>::LEN;
-        let mut sums = [T::Vector::<S>::splat(isa, T::ZERO); 4];
-        let (a, b) = (a.chunks_exact(4 * lanes), b.chunks_exact(4 * lanes));
-        let rest = a.remainder().iter().zip(b.remainder());
+        let mut sums = [T::Vector::<S>::splat(isa, T::ZERO); 8];
+        let (a, b) = (a.chunks_exact(8 * lanes), b.chunks_exact(8 * lanes));
+        let (a_rest, b_rest) = (a.remainder().chunks_exact(lanes), b.remainder().chunks_exact(lanes));
+        let rest = a_rest.remainder().iter().zip(b_rest.remainder());
         for (a, b) in a.zip(b) {
             for (index, sum) in sums.iter_mut().enumerate() {
                 let factor = T::Vector::<S>::from_slice(isa, &b[index * lanes..][..lanes]);
                 *sum = T::Vector::<S>::from_slice(isa, &a[index * lanes..][..lanes]).mul_add(factor, *sum);
             }
         }
-        let mut total = ((sums[0] + sums[1]) + (sums[2] + sums[3])).reduce_sum();
+        let mut sum = ((sums[0] + sums[1]) + (sums[2] + sums[3])) + ((sums[4] + sums[5]) + (sums[6] + sums[7]));
+        for (a, b) in a_rest.zip(b_rest) {
+            sum = T::Vector::<S>::from_slice(isa, a).mul_add(T::Vector::<S>::from_slice(isa, b), sum);
+        }
+        let mut total = sum.reduce_sum();
         for (&a, &b) in rest {
             total = a.fma::<S>(b, total);
         }

@@ -259,7 +259,10 @@ impl<T: Float> Product<'_, T> {
                 };
             }
             let table = self.depth.as_ptr();
-            if const { R < 5 || V < vectors::<S>() } || self.depth.is_empty() || self.b.row != width as isize {
+            let is_narrow = const { R >= 5 && V == 1 && !LANEWISE } && self.b.row == lanes as isize;
+            if is_narrow && table == CONSECUTIVE.as_ptr() && !self.depth.is_empty() {
+                unrolled!(|k| k, lanes as isize);
+            } else if const { R < 5 || V < vectors::<S>() } || self.depth.is_empty() || self.b.row != width as isize {
                 for &offset in self.depth {
                     term!(offset, self.b.row);
                 }

@@ -142,3 +142,7 @@ pub mod prelude {
     pub use crate::optim::{Adam, AdamW, Optimizer, SGD};
     pub use crate::{DType, Device, Result, Tensor, manual_seed, nn, no_grad};
 }
+
+#[cfg(doctest)]
+#[doc = include_str!("../README.md")]
+struct ReadmeExample;

@@ -178,7 +178,7 @@ unsafe fn tiles<T: Float>(problem: &Problem<T>, depth: usize, streams_b: bool) -
     let spans_little = |step: isize| depth * step.unsigned_abs() * size_of::<T>() <= NEAR;
     // Rows a multiple of a large power of two apart compete for a few sets of the cache.
     let is_used_little = m <= HEIGHT || (m <= 4 * HEIGHT && b.row % 256 != 0 && k * n * size_of::<T>() <= BLOCK);
-    let packs_b = b.column != 1 || !(streams_b || is_used_little || (spans_little(b.row) && m <= ROWS));
+    let packs_b = b.column != 1 || !(streams_b || is_used_little || (spans_little(b.row) && m <= ROWS / 2));
     let packs_a = a.row == 1 && n > width && !spans_little(a.column);
     let stages_out = out.column != 1;
 

@@ -1,36 +1,58 @@
 """A deep-learning training framework with PyTorch's interface: ``import rushlight as torch``."""
 
-from math import e, inf, nan, pi
+# `name as name` tells type checkers that an import is part of the interface.
+from math import e as e, inf as inf, nan as nan, pi as pi
 
-from . import _C, _functions, _tensor, _types, autograd, cpu, cuda, nn, optim, safetensors
-from ._C import (
-    Generator,
-    Tensor,
-    UntypedStorage,
-    default_generator,
-    get_default_device,
-    get_default_dtype,
-    get_num_threads,
-    is_grad_enabled,
-    promote_types,
-    set_default_dtype,
-    set_num_threads,
+from . import (
+    _tensor,
+    _types,
+    autograd as autograd,
+    cpu as cpu,
+    cuda as cuda,
+    nn as nn,
+    optim as optim,
+    safetensors as safetensors,
 )
-from ._creation import as_tensor, from_numpy, is_tensor, set_default_device, tensor
+from ._C import (
+    Generator as Generator,
+    Tensor as Tensor,
+    UntypedStorage as UntypedStorage,
+    default_generator as default_generator,
+    get_default_device as get_default_device,
+    get_default_dtype as get_default_dtype,
+    get_num_threads as get_num_threads,
+    is_grad_enabled as is_grad_enabled,
+    promote_types as promote_types,
+    set_default_dtype as set_default_dtype,
+    set_num_threads as set_num_threads,
+)
+from ._creation import (
+    as_tensor as as_tensor,
+    from_numpy as from_numpy,
+    is_tensor as is_tensor,
+    set_default_device as set_default_device,
+    tensor as tensor,
+)
 from ._functions import *  # noqa: F403
-from ._random import get_rng_state, initial_seed, manual_seed, seed, set_rng_state
+from ._random import (
+    get_rng_state as get_rng_state,
+    initial_seed as initial_seed,
+    manual_seed as manual_seed,
+    seed as seed,
+    set_rng_state as set_rng_state,
+)
 from ._types import (
-    OutOfMemoryError,
-    Size,
-    channels_last,
-    contiguous_format,
-    device,
-    dtype,
-    memory_format,
-    preserve_format,
+    OutOfMemoryError as OutOfMemoryError,
+    Size as Size,
+    channels_last as channels_last,
+    contiguous_format as contiguous_format,
+    device as device,
+    dtype as dtype,
+    memory_format as memory_format,
+    preserve_format as preserve_format,
 )
 from ._version import Version as _Version
-from .autograd import enable_grad, no_grad, set_grad_enabled
+from .autograd import enable_grad as enable_grad, no_grad as no_grad, set_grad_enabled as set_grad_enabled
 
 #: The PyTorch release whose interface this tracks. Rushlight's own version is in the package metadata.
 __version__ = _Version("2.16.0+rushlight")

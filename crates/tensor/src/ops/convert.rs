@@ -104,7 +104,7 @@ fn contiguous(input: &Tensor, memory_format: Option<MemoryFormat>) -> Result<Ten
 }
 
 /// `input` with the given dtype, device and memory format: itself if it has them and `copy` is not set.
-#[operator(method, name = "to")]
+#[operator]
 fn convert(
     input: &Tensor,
     device: Option<Device>,

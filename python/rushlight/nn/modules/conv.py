@@ -3,8 +3,7 @@
 from typing import Any, ClassVar
 
 from ..._C import Tensor
-from .. import functional as F
-from .. import init
+from .. import functional as F, init
 from ._common import Device, DType, Sizes, as_tuple, parameter, refuse, settings
 from .module import Module
 

@@ -1,8 +1,7 @@
 """Normalisation over the last dimensions."""
 
 from ..._C import Tensor
-from .. import functional as F
-from .. import init
+from .. import functional as F, init
 from ._common import Device, DType, Sizes, as_tuple, parameter, settings
 from .module import Module
 

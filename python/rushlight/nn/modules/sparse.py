@@ -1,8 +1,7 @@
 """Tables of vectors."""
 
 from ..._C import Tensor
-from .. import functional as F
-from .. import init
+from .. import functional as F, init
 from ._common import Device, DType, parameter, refuse
 from .module import Module
 

@@ -180,7 +180,7 @@ fn without_the_gil(kernel: &mut dyn FnMut()) {
 
 /// Has long kernels release the GIL, and `fork` wait for those: in the child, their locks would never open.
 pub(crate) fn release_the_gil_in_long_kernels() {
-    rushlight_tensor::dispatch::around_long_kernels(without_the_gil);
+    rushlight_tensor::around_long_kernels(without_the_gil);
     #[cfg(unix)]
     {
         extern "C" fn wait() {

@@ -5,7 +5,7 @@
 pub mod autograd;
 mod defaults;
 mod device;
-pub mod dispatch;
+mod dispatch;
 mod display;
 mod element;
 mod generator;
@@ -19,6 +19,7 @@ pub use defaults::{
     get_default_device, get_default_dtype, replace_default_device, set_default_dtype, with_default_device,
 };
 pub use device::Device;
+pub use dispatch::around_long_kernels;
 pub use element::Element;
 pub use generator::{Generator, manual_seed};
 pub use operator::arguments::{

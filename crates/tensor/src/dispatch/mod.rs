@@ -1,4 +1,4 @@
-//! The dispatch point. Every computation is a [`Primitive`] that passes through [`apply`], or through [`write`] if it
+//! The dispatch point. Every computation is a [`Primitive`] that passes through [`apply`], or through [`write()`] if it
 //! overwrites a tensor: first its shape and dtype rule, then the kernel of its device, then autograd's record.
 //!
 //! An operator that only rearranges a layout goes through [`view`] instead.

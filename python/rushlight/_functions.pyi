@@ -6,7 +6,12 @@ from collections.abc import Sequence as _Sequence
 from typing import overload
 
 from rushlight._C import Generator as _Generator, Tensor
-from rushlight._types import Selected as _Selected, device as _device, dtype as _dtype, memory_format as _memory_format
+from rushlight._types import (
+    Selected as _Selected,
+    device as _device,
+    dtype as _dtype,
+    memory_format as _memory_format,
+)
 
 __all__ = [
     "abs",

@@ -685,16 +685,6 @@ class TensorMethods:
         memory_format: _memory_format | None = None,
     ) -> Tensor:
         """`input` with the device and dtype of `other`."""
-    @overload
-    def to(
-        self,
-        device: _device | str | _int | None = None,
-        dtype: _dtype | None = None,
-        *,
-        copy: _bool = False,
-        memory_format: _memory_format | None = None,
-    ) -> Tensor:
-        """`input` with the given dtype, device and memory format: itself if it has them and `copy` is not set."""
     def topk(self, k: _int, dim: _int = -1, largest: _bool = True, sorted: _bool = True) -> _Selected:
         """The `k` largest or smallest elements along `dim`, in order whatever `sorted` says."""
     def transpose(self, dim0: _int, dim1: _int) -> Tensor:

@@ -1,7 +1,7 @@
 //! The caching allocator. A training step asks for the same sizes again and again, and pages that come back from the
 //! operating system must be faulted in and zeroed each time, so freed memory is kept.
 //!
-//! Small blocks wait on a free list per size class. Large ones are cut from [segments](segments) by best fit and
+//! Small blocks wait on a free list per size class. Large ones are cut from segments by best fit and
 //! merged when freed, so memory freed by one shape serves any other. All memory starts zeroed and is only ever
 //! overwritten with numbers, so it is always initialised, though a new block's content is arbitrary.
 

@@ -1,7 +1,7 @@
 PYTHON ?= python3
 VENV ?= .venv
 BIN := $(abspath $(VENV))/bin
-TOOLS := maturin==1.* ruff==0.17.* mypy==2.* pytest==9.* hypothesis==6.* numpy==2.*
+TOOLS := maturin==1.* ruff==0.17.* mypy==2.* pytest==9.* numpy==2.*
 PEERS := torch==2.16.* safetensors
 
 .PHONY: test lint develop generate test-peer test-portable wheel bench clean

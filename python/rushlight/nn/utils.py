@@ -5,12 +5,9 @@ from collections.abc import Iterable
 from .. import _C
 from .._C import Tensor
 from ..autograd import no_grad
+from ..autograd._passes import _listed
 
 __all__ = ["clip_grad_norm_", "clip_grad_value_"]
-
-
-def _listed(parameters: Tensor | Iterable[Tensor]) -> list[Tensor]:
-    return [parameters] if isinstance(parameters, Tensor) else list(parameters)
 
 
 def clip_grad_norm_(
